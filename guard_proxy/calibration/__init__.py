@@ -1,0 +1,1 @@
+"""Temperatures, binning, thresholds, the gate and metrics. NumPy only."""

@@ -1,0 +1,1 @@
+"""Thin adapters that put a Guard inside other programs."""

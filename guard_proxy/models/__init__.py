@@ -1,0 +1,1 @@
+"""Whatever answers questions, behind one protocol."""

@@ -1,0 +1,1 @@
+"""The policy: its schema, its loading, its `when` expressions and its evaluation."""

@@ -1,0 +1,1 @@
+"""Segments of text, and what can be told about them without a model."""

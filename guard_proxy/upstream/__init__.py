@@ -1,0 +1,1 @@
+"""Forwarding to the upstream LLMs."""

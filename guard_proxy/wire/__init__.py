@@ -1,0 +1,1 @@
+"""One file per API dialect, and server-sent events. Pure: bytes in, Segments out."""
