@@ -1,0 +1,246 @@
+"""A model's calibration: what corrects its probabilities, when it abstains, and the scores behind error budgets."""
+
+import base64
+import functools
+import hashlib
+import os
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import orjson
+
+from guard_proxy.calibration.binning import MIN_BINNING_ROWS, BinningMap, apply_binning_map, fit_binning_map
+from guard_proxy.calibration.budget import TooFewRows, budget_band
+from guard_proxy.calibration.metrics import Flags, Floats
+from guard_proxy.calibration.records import Record, softmax
+from guard_proxy.calibration.temperature import HIGHEST, LOWEST, fit_one_temperature
+from guard_proxy.calibration.thresholds import MIN_THRESHOLD_ROWS, fit_abstention_thresholds
+from guard_proxy.errors import PolicyError
+from guard_proxy.questions.kinds import QTYPES, bucket_of
+from guard_proxy.questions.types import Answer, Question
+
+VERSION = 1
+DEFAULT_MIN_CONFIDENCE = 0.7
+MIN_TEMPERATURE_ROWS = 30
+MIN_ERRORS = 5
+"""Rows on which the model is never wrong say nothing of where its errors begin."""
+_SMALLEST = 1e-30
+_NEVER_CERTAIN = 1e-3
+
+Sample = tuple[Floats, Flags]
+"""A question's probabilities [n, k], and the options that each row's label allows [n, k]."""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Fit:
+    """One question's calibration."""
+
+    options: tuple[str, ...]
+    temperature: float = 1.0
+    binning: BinningMap = field(default_factory=dict)
+    min_confidence: float | None = None
+    scores: Sample | None = None
+    """Calibrated answers to randomly sampled rows, which error budgets are taken from."""
+
+    def corrected(self, question: Question, probabilities: Sequence[float]) -> tuple[float, ...]:
+        weights = [p ** (1 / self.temperature) for p in probabilities]
+        total, top = sum(weights), weights.index(max(weights))
+        if not self.binning:
+            return tuple(weight / total for weight in weights)
+        binned = apply_binning_map(weights[top] / total, bucket_of(question.type, len(weights)), self.binning)
+        binned = min(binned, 1 - _NEVER_CERTAIN)
+        others = [0.0 if index == top else max(weight, _SMALLEST) for index, weight in enumerate(weights)]
+        share = (1 - binned) / sum(others)
+        return tuple(binned if index == top else weight * share for index, weight in enumerate(others))
+
+    def corrected_rows(self, question: Question, probabilities: Floats) -> Floats:
+        return np.array([self.corrected(question, row) for row in probabilities.tolist()]).reshape(probabilities.shape)
+
+
+@dataclass(slots=True, eq=False)
+class Calibration:
+    """With no fits it changes nothing, and abstains under DEFAULT_MIN_CONFIDENCE."""
+
+    model: str
+    """The name of the model whose answers it was fitted on."""
+    fits: Mapping[str, Fit] = field(default_factory=dict)
+
+    def apply(self, answer: Answer) -> Answer:
+        fit = self._fit(answer.question)
+        if fit is None or (fit.temperature == 1 and not fit.binning):
+            return answer
+        probabilities = fit.corrected(answer.question, answer.probabilities)
+        return Answer(answer.question, probabilities, answer.model, answer.unfamiliar)
+
+    def min_confidence(self, question: Question) -> float:
+        fit = self._fit(question)
+        return DEFAULT_MIN_CONFIDENCE if fit is None or fit.min_confidence is None else fit.min_confidence
+
+    def band(
+        self,
+        question: Question,
+        options: frozenset[str],
+        max_false_alarm: float | None = None,
+        max_miss: float | None = None,
+    ) -> tuple[float, float]:
+        """The test "the answer is one of `options`" is unsure where low <= p <= high. Raises TooFewRows."""
+        fit, k = self._fit(question), len(question.options)
+        probabilities, allowed = fit.scores if fit and fit.scores else (np.empty((0, k)), np.empty((0, k), dtype=bool))
+        inside = np.array([option in options for option in question.options])
+        p = probabilities[:, inside].sum(1)
+        negatives, positives = p[~allowed[:, inside].any(1)], p[~allowed[:, ~inside].any(1)]
+        try:
+            return budget_band(negatives, positives, max_false_alarm, max_miss)
+        except TooFewRows as error:
+            raise TooFewRows(f"{question.id}: {error}") from None
+
+    def over(self, base: "Calibration") -> "Calibration":
+        """The thresholds and scores in force once this is applied to the answers of a model calibrated by `base`."""
+        fits = dict(base.fits)
+        for id, fit in self.fits.items():
+            below = fits.get(id)
+            if fit.min_confidence is None and below is not None and below.options == fit.options:
+                fit = replace(fit, min_confidence=below.min_confidence)
+            fits[id] = fit
+        return Calibration(self.model, fits)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self._dump()).hexdigest()[:12]
+
+    def save(self, path: Path | str) -> None:
+        """Replaces the file in one step, since a running proxy may be watching it."""
+        draft = Path(f"{path}.{os.getpid()}.tmp")
+        draft.write_bytes(self._dump())
+        draft.replace(path)
+
+    @classmethod
+    def load(cls, path: Path | str) -> "Calibration":
+        """Raises PolicyError."""
+        try:
+            body = orjson.loads(Path(path).read_text(encoding="utf-8-sig"))
+            if body["version"] != VERSION:
+                raise PolicyError(f"{path}: calibration version {body['version']}, but this release reads {VERSION}")
+            return cls(body["model"], {id: _load_fit(fit) for id, fit in body["questions"].items()})
+        except OSError as error:
+            raise PolicyError(f"{path}: {error.strerror}") from None
+        except (ValueError, LookupError, TypeError, AttributeError, zlib.error) as error:
+            raise PolicyError(f"{path}: not a file that `guard-proxy calibrate` wrote ({error!r})") from None
+
+    def _fit(self, question: Question) -> Fit | None:
+        fit = self.fits.get(question.id)
+        return fit if fit is not None and fit.options == question.options else None
+
+    def _dump(self) -> bytes:
+        body = {"version": VERSION, "model": self.model, "questions": {id: _dump_fit(f) for id, f in self.fits.items()}}
+        return orjson.dumps(body, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+
+
+def fit_calibration(
+    model_name: str,
+    samples: Mapping[Question, Sample],
+    *,
+    sampled: Mapping[Question, Flags] | None = None,
+    target_error: float | None = None,
+    max_abstentions: float = 0.25,
+    binning: bool = False,
+) -> Calibration:
+    """Fit each question's temperature, then its binning if asked, then its threshold, as far as its rows allow.
+
+    The threshold aims at `target_error` among accepted answers (by default half the error among all), but abstains on
+    no more than `max_abstentions` of the rows. Only the rows marked in `sampled` (by default all) back error budgets.
+    """
+    fits = {}
+    for question, (given, marks) in samples.items():
+        probabilities, allowed = np.asarray(given, dtype=float), np.asarray(marks, dtype=bool)
+        telling = allowed.any(1) & ~allowed.all(1)
+        backing = np.asarray((sampled or {}).get(question, True)) & telling
+        fit = Fit(question.options, _temperature(probabilities[telling], allowed[telling]))
+        if binning:
+            # Bins learn from their rows' labels, so those rows would flatter a budget.
+            spent = telling & (~backing | (np.random.default_rng(0).random(len(telling)) < 0.5))
+            if spent.sum() >= MIN_BINNING_ROWS:
+                records = _records(question, probabilities[spent], allowed[spent])
+                fit = replace(fit, binning=fit_binning_map(records, [fit.temperature] * len(QTYPES), {}))
+                backing = backing & ~spent
+        served = fit.corrected_rows(question, probabilities)
+        threshold = _threshold(question, (served[telling], allowed[telling]), target_error, max_abstentions)
+        fits[question.id] = replace(fit, min_confidence=threshold, scores=(served[backing], allowed[backing]))
+    return Calibration(model_name, fits)
+
+
+def _logits(probabilities: Floats) -> Floats:
+    return np.log(np.maximum(probabilities, _SMALLEST))
+
+
+def _targets(logits: Floats, allowed: Flags) -> Floats:
+    """A label that allows several options is spread over them as the model would spread it."""
+    return softmax(np.where(allowed, logits, -np.inf))
+
+
+def _records(question: Question, probabilities: Floats, allowed: Flags) -> list[Record]:
+    logits = _logits(probabilities)
+    return [(QTYPES[question.type], *pair) for pair in zip(logits, _targets(logits, allowed), strict=True)]
+
+
+def _right(probabilities: Floats, allowed: Flags) -> Flags:
+    right: Flags = allowed[np.arange(len(allowed)), probabilities.argmax(1)]
+    return right
+
+
+def _temperature(probabilities: Floats, allowed: Flags) -> float:
+    one_sided = allowed.all(0).any()
+    if one_sided or (~_right(probabilities, allowed)).sum() < MIN_ERRORS:
+        return 1.0
+    logits, temperature = _logits(probabilities), 1.0
+    # Spreading a label depends on the temperature, so the two are fitted in turn.
+    for _ in range(4 if (allowed.sum(1) > 1).any() else 1):
+        pairs = list(zip(logits, _targets(logits / temperature, allowed), strict=True))
+        temperature = fit_one_temperature(pairs, MIN_TEMPERATURE_ROWS)
+    return temperature
+
+
+def _threshold(question: Question, served: Sample, target_error: float | None, max_abstentions: float) -> float | None:
+    wrong = ~_right(*served)
+    if len(wrong) < MIN_THRESHOLD_ROWS or wrong.sum() < MIN_ERRORS or served[1].all(0).any():
+        return None
+    target = float(wrong.mean()) / 2 if target_error is None else target_error
+    (cut,) = fit_abstention_thresholds(
+        _records(question, *served), [1.0] * len(QTYPES), {}, target_error=target
+    ).values()
+    ceiling = float(np.quantile(served[0].max(1), max_abstentions, method="lower"))
+    # The cut was rounded to four places, and must not come to lie above the answers that it was meant to accept.
+    return round(max(0.0, min(cut, ceiling) - 1e-4), 4)
+
+
+def _dump_fit(fit: Fit) -> dict[str, Any]:
+    body = {name: getattr(fit, name) for name in ("options", "temperature", "binning", "min_confidence")}
+    if fit.scores is not None:
+        probabilities, allowed = fit.scores
+        body |= {"rows": len(allowed), "scores": _pack(probabilities.astype("<f4")), "allowed": _pack(allowed)}
+    return body
+
+
+def _load_fit(body: dict[str, Any]) -> Fit:
+    options, temperature, threshold = tuple(body["options"]), body["temperature"], body["min_confidence"]
+    if not LOWEST <= temperature <= HIGHEST or not 0 <= (threshold or 0) <= 1:
+        raise ValueError("a temperature or threshold is out of range")
+    if any(len(entry["values"]) != entry["bins"] for entry in body["binning"].values()):
+        raise ValueError("the binning does not have one value a bin")
+    scores = None
+    if "rows" in body:
+        unpack = functools.partial(_unpack, shape=(body["rows"], len(options)))
+        scores = unpack(body["scores"], "<f4").astype(float), unpack(body["allowed"], "?")
+    return Fit(options, temperature, body["binning"], threshold, scores)
+
+
+def _pack(array: np.ndarray) -> str:
+    return base64.b64encode(zlib.compress(array.tobytes())).decode()
+
+
+def _unpack(text: str, dtype: str, shape: tuple[int, int]) -> np.ndarray:
+    return np.frombuffer(zlib.decompress(base64.b64decode(text)), dtype).reshape(shape)
