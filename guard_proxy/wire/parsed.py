@@ -1,0 +1,105 @@
+"""A request's segments, and the way back from their edits to the request."""
+
+import base64
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import jiter
+
+from guard_proxy.text.segment import Edit, Submission, edited
+from guard_proxy.wire.body import Json
+from guard_proxy.wire.jsontext import rewritten
+from guard_proxy.wire.spans import share_out
+
+Path = tuple[str | int, ...]
+Form = Literal["part", "string", "name", "arguments", "data", "file"]
+"""How a text is kept: as prose that may run on into the next part, as any other string, as an identifier, as a call's
+JSON in a string, as a JSON value, or in Base64."""
+
+
+class Slot(NamedTuple):
+    """One value of the body that holds text."""
+
+    path: Path
+    form: Form
+    source: str
+    text: str
+    """`source` as it is read, with any JSON escapes decoded."""
+
+
+class Layout(NamedTuple):
+    """What a segment was joined from."""
+
+    slots: Sequence[Slot]
+    starts: Sequence[int]
+    run_on: bool = False
+    """A second reading of the same slots, with nothing between them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Parsed:
+    body: Json
+    submission: Submission
+    layouts: Sequence[Layout]
+    in_tool_loop: bool = False
+    """A tool's result follows the latest message that a person wrote."""
+
+    def apply(self, edits: Iterable[Edit]) -> Json:
+        """The body with the edits made. It shares what is untouched with `body`, which does not change."""
+        by_segment: dict[int, list[Edit]] = {}
+        for edit in edits:
+            if not self.submission.segments[edit.segment].signed:
+                by_segment.setdefault(edit.segment, []).append(edit)
+
+        by_slot: dict[Slot, list[Edit]] = {}
+        for segment in sorted(by_segment):
+            slots, starts, run_on = self.layouts[segment]
+            spans = [(start, start + len(slot.text)) for slot, start in zip(slots, starts, strict=True)]
+            own = by_segment[segment]
+            if run_on:
+                own = [edit for edit in own if edit.action == "drop" or not _masked(edit, slots, spans, by_slot)]
+            # An empty text part is an error to some upstreams, so one that loses everything gets the replacement.
+            for index, share in share_out(own, spans, repeat=True).items():
+                by_slot.setdefault(slots[index], []).extend(share)
+
+        body, copies = dict(self.body), set[Path]()
+        for slot, share in by_slot.items():
+            holder: Any = body
+            for depth, step in enumerate(slot.path[:-1], 1):
+                if slot.path[:depth] not in copies:
+                    copies.add(slot.path[:depth])
+                    holder[step] = holder[step].copy()
+                holder = holder[step]
+            holder[slot.path[-1]] = _value(slot, share, holder[slot.path[-1]])
+        return body
+
+
+def _masked(edit: Edit, slots: Sequence[Slot], spans: Sequence[tuple[int, int]], made: dict[Slot, list[Edit]]) -> bool:
+    """Whether a finding is already masked in its own part. Run on into the next, it would swallow a word."""
+    return any(
+        other.start < piece.end and piece.start < other.end
+        for index, (piece,) in share_out([edit], spans).items()
+        for other in made.get(slots[index], ())
+    )
+
+
+def _value(slot: Slot, edits: Sequence[Edit], old: Any) -> Any:
+    drops = [edit for edit in edits if edit.action == "drop"]
+    whole = any(edit.start == 0 and edit.end == len(slot.text) for edit in drops)
+    if slot.form == "name":
+        return "removed" if drops else re.sub(r"[^\w-]", "", edited(slot.text, edits))
+    if slot.form == "arguments" and drops:
+        return "{}" if isinstance(old, str) else {}
+    if slot.form == "data" and whole:
+        return type(old)()
+    text = edited(slot.text, edits) if whole else rewritten(slot.source, edits)
+    if slot.form == "file":
+        return old[: old.find(",") + 1] + base64.b64encode(text.encode()).decode()
+    if isinstance(old, str):
+        return text
+    try:
+        return jiter.from_json(text.encode())
+    except ValueError:  # The edit was to the punctuation alone.
+        return type(old)()

@@ -1,0 +1,289 @@
+"""The walk over a request that every dialect shares: it gathers each string under its author."""
+
+import binascii
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any, Literal
+
+from guard_proxy.errors import InputError
+from guard_proxy.text.segment import Role, Segment, Submission
+from guard_proxy.wire.body import Json, TooLarge, dump
+from guard_proxy.wire.fields import CONNECTION, FIELDS, UNREADABLE
+from guard_proxy.wire.jsontext import readable
+from guard_proxy.wire.parsed import Form, Layout, Parsed, Path, Slot
+
+MAX_PASSAGES = 50_000
+
+ROLES: Mapping[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+
+_is_tag = re.compile(r"[\w.:/+=|-]*", re.ASCII).fullmatch
+_is_key = re.compile(r"[A-Za-z_$][\w$-]{0,63}", re.ASCII).fullmatch
+_is_blob = re.compile(r"data:[\w.+/;=-]{0,200};base64,[\w+/=\r\n-]*|[A-Za-z0-9+/]{1024,}={0,2}", re.ASCII).fullmatch
+
+
+@dataclass(slots=True)
+class Passage:
+    """Strings by one author that are read together, as one segment."""
+
+    role: Role
+    path: Path
+    turn: int
+    tool: str | None = None
+    signed: bool = False
+    defines_tools: bool = False
+    slots: list[Slot] = field(default_factory=list)
+
+    def add(self, path: Path, source: str, form: Form = "string") -> None:
+        if source:
+            self.slots.append(Slot(path, form, source, readable(source)))
+
+
+Handler = Callable[["Reader", Json, Path, Passage], None]
+"""Reads a part of one `type`, which stands in the given passage."""
+
+
+class Reader:
+    """Reads one body. A dialect says who wrote what; any string that it does not account for is text."""
+
+    def __init__(self, body: Json, parts: Mapping[str, Handler] | None = None) -> None:
+        self.body = body
+        self.turn = 0
+        self.bound = False
+        """The conversation holds reasoning that only the upstream which signed it accepts."""
+        self._parts = parts or {}
+        self._passages: list[Passage] = []
+        self._written: list[Passage] = []
+        self._unreadable: list[str] = []
+        self._tool_names: set[str] = set()
+
+    def passage(self, role: Role, path: Path, tool: str | None = None, signed: bool = False) -> Passage:
+        if len(self._passages) >= MAX_PASSAGES:
+            raise TooLarge(f"The request has more than {MAX_PASSAGES:,} messages, calls and inputs.")
+        self._passages.append(Passage(role, path, self.turn, tool, signed))
+        return self._passages[-1]
+
+    def written(self, passage: Passage) -> None:
+        """Note that a person wrote this message."""
+        self._written.append(passage)
+
+    def unreadable(self, path: Path, what: str) -> None:
+        self._unreadable.append(f"{place(path)}: {what}")
+
+    def read(self, key: str, role: Role) -> Passage:
+        """Read a top-level field as one passage."""
+        passage = self.passage(role, (key,))
+        self.walk(self.body.get(key), (key,), passage, "part")
+        return passage
+
+    def walk(self, node: Any, path: Path, into: Passage, form: Form = "string", known: bool = True) -> None:
+        """Gather every string under `node`. `known` is false inside a field whose keys are not the API's own."""
+        if isinstance(node, str):
+            if form == "string" and _is_blob(node):
+                self.file(node, path, into)
+            else:
+                into.add(path, node, form)
+        elif isinstance(node, list):
+            for index, item in enumerate(node):
+                self.walk(item, (*path, index), into, form, known)
+        elif isinstance(node, dict):
+            kind = node.get("type")
+            if isinstance(kind, str) and kind in self._parts:
+                self._parts[kind](self, node, path, into)
+            elif known or all(map(_is_key, node)):
+                self.fields(node, path, into, known=known)
+            else:
+                self.data(node, path, into)
+
+    def fields(self, node: Json, path: Path, into: Passage, skip: Collection[str] = (), known: bool = True) -> None:
+        """Gather the fields of an object, but those in `skip`."""
+        for key, value in node.items():
+            if key in skip:
+                continue
+            holds = FIELDS.get(key)
+            if holds is None:
+                if known:
+                    _refuse_twin(key, path, skip)
+                if not (into.defines_tools and key in CONNECTION):
+                    self.walk(value, (*path, key), into, known=False)
+            elif not value or (holds == "tag" and isinstance(value, str) and _is_tag(value)):
+                continue
+            elif holds == "prose":
+                self.walk(value, (*path, key), into, "part", known)
+            elif holds == "unreadable":
+                self.unreadable(path, UNREADABLE[key])
+            elif holds == "data":
+                self.data(value, (*path, key), into)
+            elif holds == "name" and isinstance(value, str):
+                self._name(value, (*path, key), into)
+            elif holds == "file" and isinstance(value, str):
+                self.file(value, (*path, key), into)
+            else:
+                self.walk(value, (*path, key), into, known=known)
+
+    def data(self, value: Any, path: Path, into: Passage, form: Form = "data") -> None:
+        """Gather a value in which everything counts, keys and numbers too."""
+        if isinstance(value, str):
+            into.add(path, value, "string" if form == "data" else form)
+        elif isinstance(value, dict | list):
+            into.add(path, dump(value).decode(), form)
+
+    def file(self, value: str, path: Path, into: Passage) -> None:
+        """Gather a file in Base64 or in a data URL, if it is text."""
+        encoded = value.partition(",")[2] if value.startswith("data:") else value
+        try:
+            content = binascii.a2b_base64(encoded.replace("\r", "").replace("\n", ""), strict_mode=True)
+        except ValueError:
+            into.add(path, value)
+            return
+        try:
+            text = content.decode()
+        except UnicodeDecodeError:
+            text = None
+        if text is None or "\0" in text or text.startswith("%PDF"):
+            self.unreadable(path, "PDF" if content.startswith(b"%PDF") else "file")
+        else:
+            self.passage(into.role, path, into.tool, into.signed).add(path, text, "file")
+
+    def message(self, node: Json, path: Path, skip: Collection[str] = ()) -> Passage:
+        """Read a message under its role. One that we do not know is read as a user's, which every rule reads."""
+        role = node.get("role")
+        if not isinstance(role, str):
+            self.fields(node, path, Passage("user", path, self.turn))  # A case twin is the better message.
+            raise InputError(f"{place(path)}.role must be a string.")
+        passage = self.passage(ROLES.get(role, "user"), path)
+        self.fields(node, path, passage, skip)
+        return passage
+
+    def call(self, node: Json, path: Path, key: str, tool: str | None = None, form: Form = "arguments") -> None:
+        """Read a tool call whose arguments are at `key`. They make a segment even if empty, for rules on the tool."""
+        name = node.get("name")
+        passage = self.passage("assistant", path, tool=name if isinstance(name, str) else tool or "")
+        self.data(node.get(key), (*path, key), passage, form)
+        self.fields(node, path, passage, skip=(key,))
+
+    def definitions(self, *paths: Path) -> None:
+        """Read tools and reply formats, as one passage by the operator."""
+        passage = self.passage("system", paths[0])
+        passage.defines_tools = True
+        for path in paths:
+            node: Any = self.body
+            for step in path:
+                node = node.get(step) if isinstance(node, dict) else None
+            self.walk(node, path, passage)
+
+    def rest(self, done: Collection[str], settings: Collection[str]) -> None:
+        """Read the top-level fields that are neither `done` nor `settings`.
+
+        Settings are not prompt text, but they do reach the upstream: those that hold free text are read as the
+        operator's, so that they are redacted.
+        """
+        passages: dict[Role, Passage] = {}
+        for key, value in self.body.items():
+            if key in done:
+                continue
+            if key not in settings:
+                _refuse_twin(key, (), (*done, *settings))
+            if not isinstance(value, str | list | dict):
+                continue
+            role: Role = "system" if key in settings else "tool" if key == "documents" else "user"
+            if role == "system" and key not in _FREE_TEXT and isinstance(value, str) and _is_tag(value):
+                continue
+            if role not in passages:
+                passages[role] = self.passage(role, (key,))
+            passages[role].defines_tools = role == "system"
+            if key in ("documents", "chat_template_kwargs", "metadata"):
+                self.data(value, (key,), passages[role])
+            elif role != "system" or key in _FREE_TEXT:
+                self.walk(value, (key,), passages[role], known=False)
+
+    def objects(self, node: Json, key: str, path: Path = ()) -> list[Json]:
+        """The list of objects that must be at `key`."""
+        items = node.get(key)
+        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+            for other in node:
+                _refuse_twin(other, path, ())
+            raise InputError(f"{place((*path, key))} must be a list of objects.")
+        return items
+
+    def parsed(self, kind: Literal["chat", "completion", "embedding"] = "chat") -> Parsed:
+        model = self.body.get("model")
+        if model is not None and not isinstance(model, str):
+            raise InputError("model must be a string.")
+        latest = self._written[-1] if self._written else None
+        first = next((passage for passage in self._written if passage.slots), None) if self.bound else None
+        now = latest.turn if latest and kind == "chat" else 0
+        segments, layouts, route_by, in_tool_loop = [], [], None, False
+        for passage in self._passages:
+            if not passage.slots and passage.tool is None:
+                continue
+            role, slots = passage.role, passage.slots
+            where = place(slots[0].path if len(slots) == 1 else passage.path)
+            history = passage.turn < now and role != "system"
+            in_tool_loop |= role == "tool" and not history
+            for text, layout in _readings(slots):
+                is_latest = passage is latest and not layout.run_on
+                segment = Segment(text, role, where, passage.turn, history, is_latest, passage.signed, passage.tool)
+                segments.append(segment)
+                layouts.append(layout)
+                if passage is first and not layout.run_on:
+                    route_by = segment
+        unreadable = tuple(dict.fromkeys(self._unreadable))
+        submission = Submission(tuple(segments), kind=kind, unreadable=unreadable, model=model, route_by=route_by)
+        return Parsed(self.body, submission, layouts, in_tool_loop)
+
+    def _name(self, name: str, path: Path, into: Passage) -> None:
+        """A name stands alone, so that it outlives a drop of the text beside it. A defined tool's was read already."""
+        if into.defines_tools:
+            self._tool_names.add(name)
+            into.add(path, name, "name")
+        elif name not in self._tool_names:
+            self.passage(into.role, path, signed=into.signed).add(path, name, "name")
+
+
+_FREE_TEXT = frozenset({"metadata", "user", "safety_identifier", "prompt_cache_key", "stop", "stop_sequences"})
+
+
+def place(path: Path) -> str:
+    """`messages[2].content`. A key that is not a plain word is left out, since places are logged."""
+    steps = [f"[{step}]" if isinstance(step, int) else f".{step}" if _is_key(step) else ".*" for step in path]
+    return "".join(steps).removeprefix(".")
+
+
+def _refuse_twin(key: str, path: Path, known: Collection[str]) -> None:
+    folded = key.casefold()
+    if folded != key and (folded in FIELDS or folded in known):
+        raise InputError(
+            f'{place(path) or "The request"} has the key "{key}", which some upstreams would read as "{folded}".'
+        )
+
+
+def _readings(slots: list[Slot]) -> list[tuple[str, Layout]]:
+    """The slots joined. Upstreams join parts with a line break or with nothing, so where that matters, both ways."""
+    if len(slots) < 2:
+        return [(slots[0].text, Layout(slots, (0,))) if slots else ("", Layout((), ()))]
+    gaps = [
+        "" if left.form == right.form == "part" and (left.text[-1].isspace() or right.text[0].isspace()) else "\n"
+        for left, right in pairwise(slots)
+    ]
+    readings = [_joined(slots, gaps, run_on=False)]
+    parts = [slot for slot in slots if slot.form == "part"]
+    run_on = _joined(parts, [""] * (len(parts) - 1), run_on=True) if len(parts) > 1 else None
+    return [*readings, run_on] if run_on and run_on[0] not in readings[0][0] else readings
+
+
+def _joined(slots: list[Slot], gaps: list[str], run_on: bool) -> tuple[str, Layout]:
+    pieces, starts, at = [], [], 0
+    for gap, slot in zip(["", *gaps], slots, strict=True):
+        starts.append(at + len(gap))
+        pieces += [gap, slot.text]
+        at = starts[-1] + len(slot.text)
+    return "".join(pieces), Layout(slots, starts, run_on)
