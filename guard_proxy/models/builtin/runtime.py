@@ -1,0 +1,62 @@
+"""Runs the int8 graphs with ONNX Runtime, and builds them on first use."""
+
+import shutil
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from guard_proxy.models.builtin.encoders import VOCABULARY, WEIGHTS, Encoder
+from guard_proxy.models.builtin.store import built
+
+Floats = NDArray[np.float32]
+Ids = NDArray[np.int32]
+
+
+class Session:
+    """One graph, run on one text at a time: int8 activations are scaled per run, so a batch would sway its members."""
+
+    def __init__(self, path: Path) -> None:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        options.enable_mem_pattern = False  # It keeps a plan for every length of text.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        self._session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+    def __call__(self, vectors: Floats) -> Floats:
+        output: Floats = self._session.run(None, {"x": vectors[None]})[0][0]
+        return output
+
+
+def mapped(path: Path) -> NDArray[np.generic]:
+    return np.asarray(np.load(path, mmap_mode="r"))
+
+
+def origin(encoder: Encoder, folder: Path | None) -> str:
+    """Tells apart the pretrained weights that a cached part was built from."""
+    if folder is None:
+        return encoder.sha256
+    weights = encoder.fetch(WEIGHTS, folder)
+    return f"{weights.resolve()} {weights.stat().st_mtime_ns}"
+
+
+@cache
+def words_folder(encoder: Encoder, folder: Path | None) -> Path:
+    def build(target: Path) -> None:
+        from guard_proxy.models.builtin.graph import write_words
+
+        shutil.copyfile(encoder.fetch(VOCABULARY, folder), target / VOCABULARY)
+        write_words(target, encoder.fetch(WEIGHTS, folder))
+
+    return built(f"words-{encoder.width}", origin(encoder, folder), build)
+
+
+@cache
+def word_vectors(encoder: Encoder, folder: Path | None) -> Callable[[Ids], Floats]:
+    words, scales = (mapped(words_folder(encoder, folder) / name) for name in ("words.npy", "scales.npy"))
+    return lambda ids: np.multiply(words[ids], scales[ids, None], dtype=np.float32)
