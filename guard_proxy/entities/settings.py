@@ -1,0 +1,69 @@
+"""The setting of a secret: the name that it is given, and the hosts that it stands with."""
+
+import bisect
+import re
+from typing import NamedTuple
+
+from guard_proxy.entities.scan import folded
+
+LINE_END = re.compile(r"(?<!\\)\n")
+"""A shell command goes on after a backslash."""
+
+_URL = re.compile(r"//(?:[^\s/?#\"'\\]*@)?([^\s/?#\"'\\:,;)@]+)[^\s\"']*+")
+_MAIL_HOST = re.compile(r"\w@([\w-]++\.[\w.-]*\w)")
+_SENDS = re.compile(r"\b(?:curl|wget|nc|ncat|ssh|scp|ftp|telnet|dig|nslookup|ping|iwr|Invoke-\w+)\b")
+_DOTTED = re.compile(r"(?<![\w.-])[\w-]++(?:\.[\w-]++)++")
+_ADDRESSED = re.compile(r'(?<!\\)"((?:https?://|[\w.+-]{1,64}@)[^\s"]*+)"')
+_NAME_REVERSED = re.compile(r"(?i)(?: ?(?:reraeb|cisab|nekot))?[\s\"'`*]*(?:>=|=:|= ?rts ?:|[:=])[\s\"'`*\]]*([\w-]+)")
+_WORD = re.compile(r"\w+")
+
+
+class Setting(NamedTuple):
+    name: str
+    """The variable that it is assigned to, the host of the URL that it is in, or else the words before it."""
+    hosts: frozenset[str]
+    """The hosts on its line, and those that its tool call is addressed to."""
+
+    def admits(self, other: "Setting") -> bool:
+        return other.name == self.name and other.hosts <= self.hosts
+
+
+class _Line(NamedTuple):
+    hosts: frozenset[str]
+    urls: list[tuple[int, int, str]]
+
+
+class Settings:
+    """Reads the settings of any number of places in one text, in time linear in its length."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._plain = folded(text)
+        self._starts = [0, *(end.end() for end in LINE_END.finditer(self._plain)), len(text) + 1]
+        self._lines: dict[int, _Line] = {}
+        is_call = text.lstrip().startswith("{")
+        addresses = _ADDRESSED.findall(text.replace("\\/", "/")) if is_call else []
+        self._addressees = frozenset[str]().union(*(_read(address, 0, len(address)).hosts for address in addresses))
+
+    def at(self, start: int) -> Setting:
+        number = bisect.bisect_right(self._starts, start) - 1
+        first = self._starts[number]
+        if number not in self._lines:
+            line = _read(self._plain, first, self._starts[number + 1] - 1)
+            self._lines[number] = line._replace(hosts=line.hosts | self._addressees)
+        hosts, urls = self._lines[number]
+        nearest = bisect.bisect_right(urls, start, key=lambda url: url[0]) - 1
+        if nearest >= 0 and start < urls[nearest][1]:
+            return Setting(f"//{urls[nearest][2]}", hosts)
+        before = self._plain[max(first, start - 120) : start]
+        if name := _NAME_REVERSED.match(before[::-1]):
+            return Setting(name[1][::-1].lower().replace("-", "_").lstrip("_") + "=", hosts)
+        return Setting(" ".join(_WORD.findall(before.lower())[-2:]), hosts)
+
+
+def _read(text: str, start: int, end: int) -> _Line:
+    urls = [(*url.span(), url[1].lower()) for url in _URL.finditer(text, start, end)]
+    hosts = [host for _, _, host in urls] + _MAIL_HOST.findall(text, start, end)
+    if _SENDS.search(text, start, end):
+        hosts += _DOTTED.findall(text, start, end)
+    return _Line(frozenset(host.lower() for host in hosts), urls)
