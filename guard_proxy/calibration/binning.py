@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from guard_proxy.calibration.metrics import check_bins
+from guard_proxy.calibration.checks import check_count
 from guard_proxy.calibration.records import Record, blocks_of, by_bucket, size_of
 from guard_proxy.calibration.temperature import judged
 
@@ -22,7 +22,7 @@ def fit_binning_map(
     min_bucket_n: int = MIN_BINNING_ROWS,
 ) -> dict[str, dict[str, Any]]:
     """`{bucket: {"bins": N, "values": [...]}}`, for use after these temperatures. An empty bin keeps its middle."""
-    check_bins(bins)
+    check_count("bins", bins)
     fitted = {}
     for bucket, blocks in by_bucket(blocks_of(records)).items():
         if size_of(blocks) >= min_bucket_n:

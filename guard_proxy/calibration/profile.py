@@ -5,7 +5,7 @@ import functools
 import hashlib
 import os
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,15 @@ from typing import Any
 import numpy as np
 import orjson
 
-from guard_proxy.calibration.binning import MIN_BINNING_ROWS, BinningMap, apply_binning_map, fit_binning_map
+from guard_proxy.calibration.binning import MIN_BINNING_ROWS
 from guard_proxy.calibration.budget import TooFewRows, budget_band
 from guard_proxy.calibration.metrics import Flags, Floats
 from guard_proxy.calibration.records import Record, softmax
-from guard_proxy.calibration.temperature import HIGHEST, LOWEST, fit_one_temperature
+from guard_proxy.calibration.scaling import SMALLEST, Scaling, fit_binning
+from guard_proxy.calibration.temperature import fit_one_temperature, fit_temperature_map
 from guard_proxy.calibration.thresholds import MIN_THRESHOLD_ROWS, fit_abstention_thresholds
 from guard_proxy.errors import PolicyError
-from guard_proxy.questions.kinds import QTYPES, bucket_of
+from guard_proxy.questions.kinds import QTYPES
 from guard_proxy.questions.types import Answer, Question
 
 VERSION = 1
@@ -28,8 +29,6 @@ DEFAULT_MIN_CONFIDENCE = 0.7
 MIN_TEMPERATURE_ROWS = 30
 MIN_ERRORS = 5
 """Rows on which the model is never wrong say nothing of where its errors begin."""
-_SMALLEST = 1e-30
-_NEVER_CERTAIN = 1e-3
 
 Sample = tuple[Floats, Flags]
 """A question's probabilities [n, k], and the options that each row's label allows [n, k]."""
@@ -40,25 +39,10 @@ class Fit:
     """One question's calibration."""
 
     options: tuple[str, ...]
-    temperature: float = 1.0
-    binning: BinningMap = field(default_factory=dict)
+    scaling: Scaling = field(default_factory=Scaling)
     min_confidence: float | None = None
     scores: Sample | None = None
     """Calibrated answers to randomly sampled rows, which error budgets are taken from."""
-
-    def corrected(self, question: Question, probabilities: Sequence[float]) -> tuple[float, ...]:
-        weights = [p ** (1 / self.temperature) for p in probabilities]
-        total, top = sum(weights), weights.index(max(weights))
-        if not self.binning:
-            return tuple(weight / total for weight in weights)
-        binned = apply_binning_map(weights[top] / total, bucket_of(question.type, len(weights)), self.binning)
-        binned = min(binned, 1 - _NEVER_CERTAIN)
-        others = [0.0 if index == top else max(weight, _SMALLEST) for index, weight in enumerate(weights)]
-        share = (1 - binned) / sum(others)
-        return tuple(binned if index == top else weight * share for index, weight in enumerate(others))
-
-    def corrected_rows(self, question: Question, probabilities: Floats) -> Floats:
-        return np.array([self.corrected(question, row) for row in probabilities.tolist()]).reshape(probabilities.shape)
 
 
 @dataclass(slots=True, eq=False)
@@ -68,12 +52,14 @@ class Calibration:
     model: str
     """The name of the model whose answers it was fitted on."""
     fits: Mapping[str, Fit] = field(default_factory=dict)
+    pooled: Scaling = field(default_factory=Scaling)
+    """For the questions that have no fit of their own."""
 
     def apply(self, answer: Answer) -> Answer:
         fit = self._fit(answer.question)
-        if fit is None or (fit.temperature == 1 and not fit.binning):
+        probabilities = (fit.scaling if fit else self.pooled).corrected(answer.question, answer.probabilities)
+        if probabilities is answer.probabilities:
             return answer
-        probabilities = fit.corrected(answer.question, answer.probabilities)
         return Answer(answer.question, probabilities, answer.model, answer.unfamiliar)
 
     def min_confidence(self, question: Question) -> float:
@@ -106,7 +92,7 @@ class Calibration:
             if fit.min_confidence is None and below is not None and below.options == fit.options:
                 fit = replace(fit, min_confidence=below.min_confidence)
             fits[id] = fit
-        return Calibration(self.model, fits)
+        return Calibration(self.model, fits, self.pooled)
 
     @property
     def digest(self) -> str:
@@ -125,7 +111,8 @@ class Calibration:
             body = orjson.loads(Path(path).read_text(encoding="utf-8-sig"))
             if body["version"] != VERSION:
                 raise PolicyError(f"{path}: calibration version {body['version']}, but this release reads {VERSION}")
-            return cls(body["model"], {id: _load_fit(fit) for id, fit in body["questions"].items()})
+            fits = {id: _load_fit(fit) for id, fit in body["questions"].items()}
+            return cls(body["model"], fits, Scaling(**body["pooled"]))
         except OSError as error:
             raise PolicyError(f"{path}: {error.strerror}") from None
         except (ValueError, LookupError, TypeError, AttributeError, zlib.error) as error:
@@ -136,7 +123,8 @@ class Calibration:
         return fit if fit is not None and fit.options == question.options else None
 
     def _dump(self) -> bytes:
-        body = {"version": VERSION, "model": self.model, "questions": {id: _dump_fit(f) for id, f in self.fits.items()}}
+        fits = {id: _dump_fit(fit) for id, fit in self.fits.items()}
+        body = {"version": VERSION, "model": self.model, "pooled": self.pooled, "questions": fits}
         return orjson.dumps(body, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
 
 
@@ -159,66 +147,67 @@ def fit_calibration(
         probabilities, allowed = np.asarray(given, dtype=float), np.asarray(marks, dtype=bool)
         telling = allowed.any(1) & ~allowed.all(1)
         backing = np.asarray((sampled or {}).get(question, True)) & telling
-        fit = Fit(question.options, _temperature(probabilities[telling], allowed[telling]))
-        if binning:
+        scaling = _temperatures(question, probabilities[telling], allowed[telling])
+        if binning and is_varied(allowed[telling]):
             # Bins learn from their rows' labels, so those rows would flatter a budget.
             spent = telling & (~backing | (np.random.default_rng(0).random(len(telling)) < 0.5))
             if spent.sum() >= MIN_BINNING_ROWS:
-                records = _records(question, probabilities[spent], allowed[spent])
-                fit = replace(fit, binning=fit_binning_map(records, [fit.temperature] * len(QTYPES), {}))
+                fit_binning(scaling, _records(question, probabilities[spent], allowed[spent]))
                 backing = backing & ~spent
-        served = fit.corrected_rows(question, probabilities)
+        served = scaling.corrected_rows(question, probabilities)
         threshold = _threshold(question, (served[telling], allowed[telling]), target_error, max_abstentions)
-        fits[question.id] = replace(fit, min_confidence=threshold, scores=(served[backing], allowed[backing]))
+        fits[question.id] = Fit(question.options, scaling, threshold, (served[backing], allowed[backing]))
     return Calibration(model_name, fits)
 
 
-def _logits(probabilities: Floats) -> Floats:
-    return np.log(np.maximum(probabilities, _SMALLEST))
-
-
-def _targets(logits: Floats, allowed: Flags) -> Floats:
-    """A label that allows several options is spread over them as the model would spread it."""
-    return softmax(np.where(allowed, logits, -np.inf))
-
-
-def _records(question: Question, probabilities: Floats, allowed: Flags) -> list[Record]:
-    logits = _logits(probabilities)
-    return [(QTYPES[question.type], *pair) for pair in zip(logits, _targets(logits, allowed), strict=True)]
-
-
-def _right(probabilities: Floats, allowed: Flags) -> Flags:
+def is_right(probabilities: Floats, allowed: Flags) -> Flags:
     right: Flags = allowed[np.arange(len(allowed)), probabilities.argmax(1)]
     return right
 
 
-def _temperature(probabilities: Floats, allowed: Flags) -> float:
-    one_sided = allowed.all(0).any()
-    if one_sided or (~_right(probabilities, allowed)).sum() < MIN_ERRORS:
-        return 1.0
-    logits, temperature = _logits(probabilities), 1.0
+def is_varied(allowed: Flags) -> bool:
+    """Rows that all have one answer would teach a model to give it always."""
+    return not allowed.all(0).any()
+
+
+def _pairs(probabilities: Floats, allowed: Flags, temperature: float = 1.0) -> list[tuple[Floats, Floats]]:
+    """A label that allows several options is spread over them as the model would spread it."""
+    logits = np.log(np.maximum(probabilities, SMALLEST))
+    return list(zip(logits, softmax(np.where(allowed, logits / temperature, -np.inf)), strict=True))
+
+
+def _records(question: Question, probabilities: Floats, allowed: Flags, temperature: float = 1.0) -> list[Record]:
+    return [(QTYPES[question.type], *pair) for pair in _pairs(probabilities, allowed, temperature)]
+
+
+def _can_teach(probabilities: Floats, allowed: Flags, rows: int) -> bool:
+    return len(allowed) >= rows and is_varied(allowed) and int((~is_right(probabilities, allowed)).sum()) >= MIN_ERRORS
+
+
+def _temperatures(question: Question, probabilities: Floats, allowed: Flags) -> Scaling:
+    if not _can_teach(probabilities, allowed, MIN_TEMPERATURE_ROWS):
+        return Scaling()
+    temperature = 1.0
     # Spreading a label depends on the temperature, so the two are fitted in turn.
-    for _ in range(4 if (allowed.sum(1) > 1).any() else 1):
-        pairs = list(zip(logits, _targets(logits / temperature, allowed), strict=True))
-        temperature = fit_one_temperature(pairs, MIN_TEMPERATURE_ROWS)
-    return temperature
+    for _ in range(4 if (allowed.sum(1) > 1).any() else 0):
+        temperature = fit_one_temperature(_pairs(probabilities, allowed, temperature), MIN_TEMPERATURE_ROWS)
+    fitted = fit_temperature_map(_records(question, probabilities, allowed, temperature))
+    return Scaling(fitted["temperature"], fitted["temperature_by_options"])
 
 
 def _threshold(question: Question, served: Sample, target_error: float | None, max_abstentions: float) -> float | None:
-    wrong = ~_right(*served)
-    if len(wrong) < MIN_THRESHOLD_ROWS or wrong.sum() < MIN_ERRORS or served[1].all(0).any():
+    if not _can_teach(*served, MIN_THRESHOLD_ROWS):
         return None
-    target = float(wrong.mean()) / 2 if target_error is None else target_error
-    (cut,) = fit_abstention_thresholds(
-        _records(question, *served), [1.0] * len(QTYPES), {}, target_error=target
-    ).values()
+    target = float((~is_right(*served)).mean()) / 2 if target_error is None else target_error
+    records = _records(question, *served)
+    (cut,) = fit_abstention_thresholds(records, Scaling().temperature, {}, target_error=target).values()
     ceiling = float(np.quantile(served[0].max(1), max_abstentions, method="lower"))
     # The cut was rounded to four places, and must not come to lie above the answers that it was meant to accept.
     return round(max(0.0, min(cut, ceiling) - 1e-4), 4)
 
 
 def _dump_fit(fit: Fit) -> dict[str, Any]:
-    body = {name: getattr(fit, name) for name in ("options", "temperature", "binning", "min_confidence")}
+    body: dict[str, Any] = {"options": fit.options, "scaling": fit.scaling, "min_confidence": fit.min_confidence}
     if fit.scores is not None:
         probabilities, allowed = fit.scores
         body |= {"rows": len(allowed), "scores": _pack(probabilities.astype("<f4")), "allowed": _pack(allowed)}
@@ -226,16 +215,14 @@ def _dump_fit(fit: Fit) -> dict[str, Any]:
 
 
 def _load_fit(body: dict[str, Any]) -> Fit:
-    options, temperature, threshold = tuple(body["options"]), body["temperature"], body["min_confidence"]
-    if not LOWEST <= temperature <= HIGHEST or not 0 <= (threshold or 0) <= 1:
-        raise ValueError("a temperature or threshold is out of range")
-    if any(len(entry["values"]) != entry["bins"] for entry in body["binning"].values()):
-        raise ValueError("the binning does not have one value a bin")
+    options, threshold = tuple(body["options"]), body["min_confidence"]
+    if not 0 <= (threshold or 0) <= 1:
+        raise ValueError("a threshold is out of range")
     scores = None
     if "rows" in body:
         unpack = functools.partial(_unpack, shape=(body["rows"], len(options)))
         scores = unpack(body["scores"], "<f4").astype(float), unpack(body["allowed"], "?")
-    return Fit(options, temperature, body["binning"], threshold, scores)
+    return Fit(options, Scaling(**body["scaling"]), threshold, scores)
 
 
 def _pack(array: np.ndarray) -> str:

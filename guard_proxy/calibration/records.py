@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from guard_proxy.calibration.checks import is_whole
 from guard_proxy.calibration.metrics import Flags, Floats
 from guard_proxy.errors import InputError
 from guard_proxy.questions.kinds import QTYPE_NAMES, bucket_of
@@ -50,7 +50,7 @@ def blocks_of(records: Iterable[Record]) -> list[Block]:
         try:
             qtype, logits, target, *rest = record
             (k,) = rest or (len(logits),)
-            sound = _whole(qtype) and qtype in QTYPE_NAMES and _whole(k) and 0 < k <= min(len(logits), len(target))
+            sound = is_whole(qtype) and qtype in QTYPE_NAMES and is_whole(k) and 0 < k <= min(len(logits), len(target))
         except (TypeError, ValueError):
             sound = False
         if not sound or (not rest and len(target) != k):
@@ -68,10 +68,6 @@ def by_bucket(blocks: Iterable[Block]) -> dict[str, list[Block]]:
 
 def size_of(blocks: Iterable[Block]) -> int:
     return sum(len(block.positions) for block in blocks)
-
-
-def _whole(value: object) -> bool:
-    return type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
 
 
 def _block(qtype: int, logits: Sequence[Any], targets: Sequence[Any], positions: Sequence[int]) -> Block:

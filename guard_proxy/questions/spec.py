@@ -8,6 +8,7 @@ from guard_proxy.errors import InputError
 from guard_proxy.questions.types import Question
 
 NOUL_OPTIONS = ("false", "true")
+_NOUL_MEANINGS = {"false": "the answer is no", "true": "the answer is yes"}
 
 
 def question_from_spec(id: str, spec: Mapping[str, Any], hazard: bool = False) -> Question:
@@ -34,10 +35,27 @@ def spec_of(question: Question) -> dict[str, Any]:
     return spec
 
 
+def render_options(q: Question | Mapping[str, Any]) -> list[str]:
+    """One line for each option, as a model that reads words is shown them.
+
+    Takes a Question, a spec, or Laya's short form `{"t": type, "crit": criteria}`.
+    """
+    if not isinstance(q, Question):
+        q = question_from_spec("q", {"type": q["t"], "criteria": q.get("crit")} if "t" in q else q)
+    described = list(zip(q.options, q.descriptions, strict=True))
+    if q.type == "noul":
+        return [f"{option}: {text or _NOUL_MEANINGS[option]}" for option, text in described]
+    if q.type == "score":
+        return [f"level {option}: {text}" for option, text in described]
+    return [f"{option}: {text}" if text else option for option, text in described]
+
+
 def as_text(value: Any) -> str:
-    """Instructions and descriptions may be any JSON value."""
+    """A state, instructions or a description, any of which may be any JSON value."""
     if value is None:
         return ""
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 

@@ -41,10 +41,11 @@ class Answer:
     def to_json(self) -> dict[str, Any]:
         """The answer in Laya's shape, before any gate."""
         question, probabilities = self.question, self.probabilities
+        surest = answer_confidence(probabilities, len(probabilities))
         body: dict[str, Any] = {"type": question.type}
         if question.type == "noul":
             body["noul"] = probabilities[1]
-            confidence = self.answer_confidence
+            confidence = surest
         else:
             if question.type == "choice":
                 body["choice"] = self.best
@@ -52,13 +53,18 @@ class Answer:
                 body["score"] = sum(level * p for level, p in enumerate(probabilities))
                 body["legend"] = dict(zip(question.options, question.descriptions, strict=True))
             body["probabilities"] = dict(zip(question.options, probabilities, strict=True))
-            confidence = entropy_confidence(probabilities)
-        return body | {"answer_confidence": self.answer_confidence, "confidence": confidence, "model": self.model}
+            confidence = confidence_from_probs(probabilities, len(probabilities))
+        return body | {"answer_confidence": surest, "confidence": confidence, "model": self.model}
 
 
-def entropy_confidence(probabilities: Sequence[float]) -> float:
-    """1 - H(p) / log k: 1 for a certain answer, 0 for an even spread."""
-    if len(probabilities) < 2:
+def answer_confidence(p: Sequence[float], k: int) -> float:
+    """The probability of the likeliest of the first k options. This is what is calibrated and gated."""
+    return min(1.0, max(0.0, float(max(p[:k])))) if k >= 1 else 1.0
+
+
+def confidence_from_probs(p: Sequence[float], k: int) -> float:
+    """1 - H(p) / log k over the first k options: 1 for a certain answer, 0 for an even spread. Not a probability."""
+    if k < 2:
         return 1.0
-    entropy = -sum(p * math.log(p) for p in probabilities if p > 0)
-    return min(1.0, max(0.0, 1 - entropy / math.log(len(probabilities))))
+    entropy = -sum(float(share) * math.log(share) for share in p[:k] if share > 0)
+    return min(1.0, max(0.0, 1 - entropy / math.log(k)))
