@@ -10,7 +10,7 @@ from guard_proxy.entities.scan import Hit, Scan, spotter
 LETTERS = "A-Za-zÀ-ÖØ-öø-ɏΑ-ωЀ-ӿ"
 _DOMAIN = re.compile(rf"(?:@|%40)((?:[{LETTERS}0-9][{LETTERS}0-9-]{{0,62}}+\.){{1,8}}([{LETTERS}]{{2,24}}+))(?![0-9])")
 _LOCAL_REVERSED = re.compile(rf"(?:[{LETTERS}0-9._+-]|(?<=[A-Za-z])'(?=[A-Za-z]\b))+")
-_URL_USER = re.compile(r"://[^\s/@\"',;]*$")
+_URL_USER = re.compile(r"://[^\s/@\"',;]*\Z")
 _FILE_TYPES = frozenset(
     "png jpg jpeg gif svg webp avif ico css js ts tsx jsx json yaml yml txt html py service socket timer dot".split()  # noqa: SIM905
 )
@@ -18,8 +18,8 @@ _FILE_TYPES = frozenset(
 _ipv4 = spotter(r"\b\d{1,3}(?:\.\d{1,3}){3,}\b")
 _ipv6 = spotter(r"\b[0-9A-Fa-f]{1,4}(?::[0-9A-Fa-f]{0,4}){2,}(?:(?:\.\d{1,3}){3})?")
 _VERSION = re.compile(
-    r"(?i)(?:version|\bver\b|\bv\b|release|build|firmware|section|clause|chapter|wersj|§|\boid\b)\w*\W{0,5}$"
-    r"|(?:[a-z]/|[a-z]-|[=~<>]=|\w\.)$"
+    r"(?i)(?:version|\bver\b|\bv\b|release|build|firmware|section|clause|chapter|wersj|§|\boid\b)\w*[^\w\n]{0,5}\Z"
+    r"|(?:[a-z]/|[a-z]-|[=~<>]=|\w\.)\Z"
 )
 _NETWORK = re.compile(r"(?i)\bip|addr|host|server|from|client|connect|ping|ssh|://")
 _RESOLVERS = frozenset({"1.1.1.1", "1.0.0.1", "8.8.8.8", "8.8.4.4", "9.9.9.9", "208.67.222.222", "114.114.114.114"})

@@ -1,7 +1,9 @@
 """Every finder that a policy asks for, behind one call."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+
+from platformdirs import user_cache_path
 
 from guard_proxy.entities.addresses import emails, ips
 from guard_proxy.entities.banking import ibans
@@ -11,10 +13,11 @@ from guard_proxy.entities.lists import PatternFinder, WordFinder
 from guard_proxy.entities.marked import parse_marked
 from guard_proxy.entities.national_ids import lettered_ids
 from guard_proxy.entities.numbers import numbers
-from guard_proxy.entities.scan import Hit, Scan
+from guard_proxy.entities.scan import Finder, Hit, Scan
 from guard_proxy.entities.secrets import secrets
 
-Finder = Callable[[Scan], Iterable[Hit]]
+_OWN = ("pattern", "words", "crf")
+_GUESSES = ("crf", "ner", "assignment")
 
 
 class Finders:
@@ -29,14 +32,12 @@ class Finders:
         }
         self._ignored = frozenset(value.casefold() for value in config.ignore)
         self._minor = frozenset(config.not_sensitive)
-        own: list[Finder] = []
-        if config.patterns:
-            own.append(PatternFinder(config.patterns))
-        if config.words:
-            own.append(WordFinder({kind: self._with_synonyms(words) for kind, words in config.words.items()}))
+        self.words = WordFinder({kind: self._with_synonyms(words) for kind, words in config.words.items()})
+        lists: list[Finder] = [PatternFinder(config.patterns)] if config.patterns else []
+        lists += [self.words] if config.words else []
         # Where two find the same words, the earlier here names them.
         self._finders: list[Finder] = [
-            *own,
+            *lists,
             secrets,
             emails,
             ibans,
@@ -44,6 +45,15 @@ class Finders:
             lettered_ids,
             partial(numbers, regions=config.phone_regions),
         ]
+        if any(example.marks for example in examples):
+            from guard_proxy.entities.crf import CrfFinder
+
+            cache = user_cache_path("guard-proxy") / "entities"
+            self._finders.append(CrfFinder(examples, lists, config.min_confidence, cache))
+        if config.ner:
+            from guard_proxy.entities.ner import NerFinder
+
+            self._finders.append(NerFinder(config.ner))
 
     def _with_synonyms(self, words: Iterable[str]) -> list[str]:
         listed = {word.casefold() for word in words}
@@ -53,23 +63,23 @@ class Finders:
         """In order of place, with no overlaps."""
         scan = Scan(text)
         hits = [hit for finder in self._finders for hit in finder(scan)]
+        if self._ignored:
+            hits = [hit for hit in hits if not self._is_ignored(text[hit[1] : hit[2]].casefold())]
         if not hits:
             return ()
         return tuple(
-            Finding(kind, start, end, self._value(value, finder), confidence, finder)
+            Finding(kind, start, end, self._value(text[start:end], finder), confidence, finder)
             for kind, start, end, confidence, finder in self._merged(hits)
-            if not self._is_ignored(value := text[start:end])
         )
 
     def _value(self, written: str, finder: str) -> str:
-        return self._values.get(written.casefold(), written) if finder in ("pattern", "words", "crf") else written
+        return self._values.get(written.casefold(), written) if finder in _OWN else written
 
     def _is_ignored(self, value: str) -> bool:
-        value = value.casefold()
-        return value in self._ignored or value[value.rfind("@") :] in self._ignored
+        return value in self._ignored or "@" + value.rpartition("@")[2] in self._ignored
 
     def _merged(self, hits: list[Hit]) -> Iterator[Hit]:
-        """Overlapping hits become one, so that no part of either is left in the clear. The longest names it."""
+        """Overlapping hits become one, so that no part of either is left in the clear."""
         ordered = sorted(hits, key=lambda hit: hit[1])
         best, (start, end) = ordered[0], ordered[0][1:3]
         for hit in ordered[1:]:
@@ -83,4 +93,4 @@ class Finders:
 
     def _rank(self, hit: Hit) -> tuple[bool, bool, int]:
         kind, start, end, _, finder = hit
-        return kind not in self._minor, finder not in ("crf", "ner", "assignment"), end - start
+        return kind not in self._minor, finder not in _GUESSES, end - start

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from guard_proxy.entities.cues import Cue, cue_for
+from guard_proxy.entities.cues import cue_for
 from guard_proxy.entities.scan import Hit, Scan, spotter
 
 
@@ -117,7 +117,7 @@ _OWN_CHECKS: dict[str, Callable[[str], bool]] = {
 NUMERIC_SHAPE = "|".join(scheme.telling for scheme in NUMERIC if scheme.telling)
 _lettered = spotter(rf"\b(?:{'|'.join(scheme.telling for scheme in LETTERED)})\b")
 # Passports and driving licences have hundreds of shapes and few checksums, so the word before them decides.
-_documents = spotter(r"\b(?:[A-Z]{1,5}[ -]?\d|\d+[A-Z])[A-Z0-9-]*\d{3}[A-Z0-9-]*\b")
+_documents = spotter(r"\b(?:[A-Z]{1,6}[ -]?\d|\d+[A-Z])[A-Z0-9-]*\d{3}[A-Z0-9-]*\b|\b\d{3,6}/\d\d/\d{4}\b")
 
 
 @functools.cache
@@ -143,11 +143,11 @@ def scheme_by_mention(scan: Scan, digits: str) -> str | None:
 def lettered_ids(scan: Scan) -> Iterator[Hit]:
     text = scan.text
     for start, end in _lettered(scan):
-        cue: Cue | None = cue_for(text, start, end)
+        cue = cue_for(scan, start, end)
         if cue != "other" and text[start - 1 : start] != "-" and (name := scheme_by_shape(text[start:end], LETTERED)):
             yield "national_id", start, end, 0.9, name
     for start, end in _documents(scan):
-        if 6 <= end - start <= 20 and cue_for(text, start, end) == "document":
+        if 6 <= end - start <= 20 and cue_for(scan, start, end) == "document":
             label, _, number = text[start:end].partition(" ")
             # In "SSN 123-45-6789" the letters are a label, while in "AB 123456" they are the series.
             start += len(label) + 1 if number and len(label) > 2 else 0

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from guard_proxy.entities.cues import Cue
 
 NORTH_AMERICAN_SHAPE = r"(?:(?:\+|00)?1[ .-]?)?(?:\(\d{3}\)[ -]?\d{3}[ .-]?|\d{3}-\d{3}-|\d{3}\.\d{3}\.)\d{4}"
-EXTENSION = re.compile(r"(?i)(?:x|,? ?ext\.? ?)\d{1,6}\b")
+EXTENSION = re.compile(r"(?i)(?:x|,? ?ext\.? ?)\d{1,6}\b", re.ASCII)
 
 # Forms that little but a telephone number has, so that they need no word beside them.
 _NATIONAL = re.compile(
@@ -25,23 +25,33 @@ _NOT_A_PHONE = re.compile(
     r"|\(?(?:19|20)\d\d\)? ?[-/] ?(?:19|20)\d\d|\+?\d+\.\d+|\+?\d{1,3}(?:\.\d{3})+"  # years, decimals, thousands
     r"|(?:\d{1,3}\.){3}\d{1,3}|.*\b\d \d \d\b.*|[01 ]+"  # IP addresses, lists, bits
 )
+_THOUSANDS = re.compile(r"\d{1,3}(?: \d{3})* 000|\d(?: \d{3})+|\d+0-\d+00|\d+ [/-] \d+")
 
 
 def phone_confidence(written: str, digits: str, cue: Cue | None, regions: Sequence[str]) -> float:
     """How sure it is that the whole of `written` is a telephone number. Zero if it is not one."""
     if not 7 <= len(digits) <= 17 or _NOT_A_PHONE.fullmatch(written):
         return 0.0
-    if "+" in written[:2]:
-        return _international(digits, lenient=cue == "phone" or not written[1:].isdigit())
     if cue == "phone":
-        return 0.85 if len(digits) <= 15 else 0.0
-    if cue is not None:
+        return 0.9 if len(digits) <= 15 else 0.0
+    if "+" in written[:2]:
+        return _international(digits, lenient=cue == "maybe_phone" or not written[1:].isdigit())
+    if cue == "maybe_phone" and _could_be_dialled(written, digits):
+        return 0.7
+    if cue == "other":
         return 0.0
     if written.startswith("00") and not written.isdigit():
         return _international(digits[2:], lenient=False)
     if 9 <= len(digits) <= 12 and _NATIONAL.fullmatch(written):
         return 0.7
     return 0.7 if any(_is_valid_in(region, digits) for region in regions) else 0.0
+
+
+def _could_be_dialled(written: str, digits: str) -> bool:
+    if digits.endswith("00000") or _THOUSANDS.fullmatch(written):
+        return False
+    # Ten digits that start with 1 are more often a time in seconds.
+    return len(digits) <= 13 if written != digits else 9 <= len(digits) <= 12 and not re.match(r"1\d{9}$", digits)
 
 
 def _international(digits: str, lenient: bool) -> float:

@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import re2
+
+from guard_proxy.entities.tables import Tables
 
 Span = tuple[int, int]
 Hit = tuple[str, int, int, float, str]
@@ -39,6 +41,7 @@ class Scan:
         self.text = folded(text)
         # One byte a character: RE2 then needs no offsets converted, and Chinese next to a number is a word boundary.
         self.ascii = self.text.encode("ascii", "replace")
+        self.tables = Tables(self.text)
         self._mentions: dict[str, bool] = {}
         self._lower: str | None = None
 
@@ -49,6 +52,9 @@ class Scan:
                 self._lower = self.text.lower()
             self._mentions[word] = word in self._lower
         return self._mentions[word]
+
+
+Finder = Callable[[Scan], Iterable[Hit]]
 
 
 def spotter(pattern: str) -> Callable[[Scan], Iterator[Span]]:

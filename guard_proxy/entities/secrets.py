@@ -72,15 +72,19 @@ _VALUE = re.compile(
       | [ ]? (?: is|was|ist|est|es|é|to|是|为|は|는 ) :? [ ]? | [ ] )
     (?: (?P<scheme> Bearer|Basic|Token ) [ ] )?
     (?: (?P<quote> ["'`] )["]? (?: (?:Bearer|Basic|Token) [ ] )? (?P<quoted> [!#-&(-_a-~]{4,512}+ ) (?P=quote)
-      | (?P<bare> [!#-&(-:<-\[\]-_a-~]{4,512}+ ) )"""
+      | (?P<bare> [!#-&(-:<-\[\]-_a-~]{4,512}+ ) (?![À-ɏ]) )"""
 )
 _STAND_IN = re.compile(
     r"(?i)^(?:[$%<{\[/~]|\.\.?/|\w+://)|your|example|placeholder|change_?me|redacted|xxxx|\*\*\*|\.\.\.|\$\{|\{\{"
     r"|^(?:my|the|new|old|db|user)?[_-]?(?:pass(?:word|wd)?|pwd|secret|token|true|false|null|none|string|required)$"
 )
-_CODE = re.compile(r"[A-Za-z_]\w*(?:(?:\.[A-Za-z_]\w*)*[(\[<](?:[\w.,=]*[)\]>]*)|(?:\.[A-Za-z_]\w*)+[)\]]*)")
+_CODE = re.compile(
+    r"[A-Za-z_]\w*(?:(?:\.[A-Za-z_]\w*)*(?:[(\[<][\w.,=]*[)\]>]+|[(\[<][a-z_.,=\d]*)|(?:\.[A-Za-z_]\w*)+[)\]]*)"
+)
 _VARIABLE = re.compile(r"[A-Za-z]+\d?(?:_[A-Za-z]+\d?)+|(?:new_?|user_?)?(?:password|pass|pwd)\d")
 _MIXED = re.compile(r"(?=.*[A-Za-z])(?=.*(?:\d|[!@#$%^&*+].|[@#$%^&]))")
+# An agent must be able to pass these on under another name, and they open nothing.
+_PAGING = re.compile(r"(?i)(?:page|pag\w{0,8}|next|continu\w{0,5}|cursor|sync|resume|delta|skip)[_ -]?token\Z")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=.~-]{16,}|(?=(?:.*?[a-z][A-Z]){5})[A-Za-z+/=]{16,}")
 _WORDS = re.compile(r"(?:(?:[a-z]+|[A-Z]+|\d{1,4})(?:[_.-]|$))+")
 
@@ -122,14 +126,18 @@ def _assigned(text: str, name_start: int, name_end: int, password: bool) -> Hit 
     if not match["quote"]:
         in_query = re.search(r"[?&]\w*$", text[max(0, name_start - 24) : name_start])
         value = text[start:end].partition("&")[0] if in_query else text[start:end]
-        end = start + len(value.rstrip(".,:)]}>"))
+        end = start + len(value.rstrip(".,:)]}>").removesuffix("**"))
     value = text[start:end]
     if len(value) < 4 or _STAND_IN.search(value):
         return None
     if not password:
+        if value.startswith("0x") or _PAGING.search(text, max(0, name_start - 16), name_end):
+            return None
         random = _RANDOM.fullmatch(value) and not _WORDS.fullmatch(value) and not _CODE.fullmatch(value)
         return ("api_key", start, end, 0.8, "assignment") if random else None
-    if not match["quote"] and (_CODE.fullmatch(value) or (_VARIABLE.fullmatch(value) and not setting)):
+    if not match["quote"] and (
+        _CODE.fullmatch(value) or _CODE.fullmatch(match["bare"]) or (_VARIABLE.fullmatch(value) and not setting)
+    ):
         return None
     stated = match["sign"] and match["quote"] and len(value) >= 6 and not _VARIABLE.fullmatch(value)
     if setting or stated or (len(value) >= 6 and (_MIXED.match(value) or (value.isdigit() and match[0][0] != " "))):

@@ -20,12 +20,14 @@ _WORD = re.compile(r"\w+")
 
 class Setting(NamedTuple):
     name: str
-    """The variable that it is assigned to, the host of the URL that it is in, or else the words before it."""
+    """The variable that it is assigned to (`api_key=`), the host of its URL (`//db`), or else the word before it."""
     hosts: frozenset[str]
     """The hosts on its line, and those that its tool call is addressed to."""
 
     def admits(self, other: "Setting") -> bool:
-        return other.name == self.name and other.hosts <= self.hosts
+        # What prose called "my key" may go into OPENAI_API_KEY.
+        in_prose = self.name.isalpha() and other.name.endswith(f"{self.name}=")
+        return (in_prose or other.name == self.name) and other.hosts <= self.hosts
 
 
 class _Line(NamedTuple):
@@ -58,7 +60,7 @@ class Settings:
         before = self._plain[max(first, start - 120) : start]
         if name := _NAME_REVERSED.match(before[::-1]):
             return Setting(name[1][::-1].lower().replace("-", "_").lstrip("_") + "=", hosts)
-        return Setting(" ".join(_WORD.findall(before.lower())[-2:]), hosts)
+        return Setting(next((word for word in reversed(_WORD.findall(before.lower())) if len(word) > 2), ""), hosts)
 
 
 def _read(text: str, start: int, end: int) -> _Line:

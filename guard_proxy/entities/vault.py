@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
+from platformdirs import user_state_path
 from pydantic import BaseModel, ValidationError
 
 from guard_proxy.entities.config import EntitiesConfig
@@ -94,7 +95,7 @@ def redaction_key(config: EntitiesConfig) -> bytes:
         return config.key.get_secret_value().encode()
     if key := os.environ.get(KEY_VARIABLE):
         return key.encode()
-    path = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "guard-proxy" / "redaction.key"
+    path = user_state_path("guard-proxy") / "redaction.key"
     try:
         if not path.exists():
             _create(path)
