@@ -1,0 +1,159 @@
+"""The model in torch: what is trained, and what runs on a GPU."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils import parametrize
+from transformers import BertConfig, BertModel
+
+from guard_proxy.models.builtin.encoders import ATTENTION_HEADS, WEIGHTS, WORD_VECTORS
+from guard_proxy.models.builtin.layout import LOGITS, SCOUT_DILATIONS, SCOUTED, ReaderShape
+from guard_proxy.models.builtin.tokens import WINDOW, Ids
+
+_ROW = WINDOW + 2
+_HIDDEN = 192
+_ADAPTER = ".parametrizations.weight.0"
+
+
+@dataclass
+class Packed:
+    """Windows laid end to end in rows of equal length, so that a batch of any mix of lengths needs little padding."""
+
+    ids: Tensor
+    positions: Tensor
+    roles: Tensor
+    owners: Tensor
+    """Each token's window. Padding belongs to window number `count`."""
+    count: int
+
+    @classmethod
+    def of(cls, windows: Sequence[Ids], roles: Sequence[int]) -> Self:
+        lengths = np.array([len(window) for window in windows])
+        starts, row = np.zeros_like(lengths), 0
+        waiting = np.argsort(lengths).tolist()
+        shortest = 0
+        while shortest < len(waiting):
+            used = 0
+            while shortest < len(waiting) and used + lengths[waiting[shortest]] <= _ROW:
+                if used + lengths[waiting[-1]] <= _ROW:
+                    index = waiting.pop()
+                else:
+                    index, shortest = waiting[shortest], shortest + 1
+                starts[index] = row * _ROW + used
+                used += lengths[index]
+            row += 1
+        owners = np.repeat(np.arange(len(windows)), lengths)
+        positions = np.arange(len(owners)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
+        planes = np.zeros((4, row * _ROW), np.int64)
+        planes[3] = len(windows)
+        planes[:, starts[owners] + positions] = np.concatenate(windows), positions, np.asarray(roles)[owners], owners
+        ids, places, authors, slots = torch.from_numpy(planes).view(4, row, _ROW)
+        return cls(ids, places, authors, slots, len(windows))
+
+    def to(self, device: torch.device) -> "Packed":
+        ids, positions, roles, owners = (x.to(device) for x in (self.ids, self.positions, self.roles, self.owners))
+        return Packed(ids, positions, roles, owners, self.count)
+
+    def pool(self, values: Tensor, how: str) -> Tensor:
+        """Reduce [row, token, feature] to [window, feature]."""
+        values = values.flatten(0, 1).float()
+        index = self.owners.view(-1, 1).expand_as(values)
+        empty = values.new_zeros(self.count + 1, values.shape[1])
+        return empty.scatter_reduce(0, index, values, how, include_self=False)[:-1]
+
+
+class _LowRank(nn.Module):
+    def __init__(self, linear: nn.Linear, rank: int) -> None:
+        super().__init__()
+        self.up = nn.Parameter(torch.zeros(linear.out_features, rank))
+        self.down = nn.Parameter(torch.randn(rank, linear.in_features) / (3 * linear.in_features) ** 0.5)
+
+    def forward(self, weight: Tensor) -> Tensor:
+        return torch.addmm(weight, self.up, self.down)
+
+
+class Reader(nn.Module):
+    """A frozen encoder with low-rank adapters, a vector for each role, and the heads of all questions."""
+
+    def __init__(self, shape: ReaderShape, folder: Path | None) -> None:
+        super().__init__()
+        width = shape.encoder.width
+        pretrained = load_file(shape.encoder.fetch(WEIGHTS, folder))
+        positions = "embeddings.position_embeddings.weight"
+        pretrained[positions] = pretrained[positions][shape.encoder.first_position :][:_ROW]
+        config = BertConfig.from_dict(
+            {
+                "vocab_size": 1,
+                "hidden_size": width,
+                "intermediate_size": 4 * width,
+                "num_hidden_layers": shape.layers,
+                "num_attention_heads": ATTENTION_HEADS,
+                "max_position_embeddings": _ROW,
+                "type_vocab_size": len(pretrained["embeddings.token_type_embeddings.weight"]),
+                "layer_norm_eps": shape.encoder.epsilon,
+                "attention_probs_dropout_prob": 0.0,
+            },
+            attn_implementation="sdpa",
+        )
+        bert = BertModel(config, add_pooling_layer=False)  # type: ignore[no-untyped-call]
+        bert.set_input_embeddings(nn.Embedding.from_pretrained(pretrained[WORD_VECTORS]))  # type: ignore[no-untyped-call]
+        bert.load_state_dict({name: pretrained[name] for name in bert.state_dict()})
+        bert.requires_grad_(False)
+        for linear in [module for module in bert.modules() if isinstance(module, nn.Linear)]:
+            parametrize.register_parametrization(linear, "weight", _LowRank(linear, shape.rank))
+        self.embeddings, self.encoder = bert.embeddings, bert.encoder
+        self.roles = nn.Parameter(torch.zeros(2, width))
+        self.hidden = nn.Linear(2 * width, _HIDDEN)
+        self.heads = nn.Linear(_HIDDEN, LOGITS)
+        self.planted = nn.Linear(width, 1)
+
+    def forward(self, batch: Packed) -> tuple[Tensor, Tensor]:
+        """Each window's logits, and for each token whether it was planted, which only training uses."""
+        words = self.embeddings.word_embeddings(batch.ids) + by_role(self.roles, batch)
+        x = self.embeddings(
+            inputs_embeds=words, position_ids=batch.positions, token_type_ids=torch.zeros_like(batch.ids)
+        )
+        same_window = batch.owners[:, None, :, None] == batch.owners[:, None, None, :]
+        x = self.encoder(x, attention_mask=same_window).last_hidden_state
+        pooled = torch.cat([batch.pool(x, "mean"), batch.pool(x, "amax")], dim=1).to(x.dtype)
+        return self.heads(functional.relu(self.hidden(pooled))).float(), self.planted(x)[..., 0].float()
+
+
+class Scout(nn.Module):
+    """A few dilated convolutions over the pretrained word vectors: a score for each token and scouted hazard."""
+
+    def __init__(self, width: int, channels: int = 48) -> None:
+        super().__init__()
+        self.hidden = nn.Linear(width, 512)
+        self.features = nn.Linear(512, channels)
+        self.roles = nn.Parameter(torch.zeros(2, channels))
+        self.layers = nn.ModuleList(
+            nn.Conv1d(channels, channels, 3, dilation=step, padding=step) for step in SCOUT_DILATIONS
+        )
+        self.heads = nn.Linear(channels, len(SCOUTED))
+
+    def forward(self, words: Tensor, batch: Packed) -> Tensor:
+        words = functional.rms_norm(words, words.shape[-1:], eps=1e-6)
+        x = self.features(functional.relu(self.hidden(functional.dropout(words, 0.1, self.training))))
+        x = (x + by_role(self.roles, batch)).transpose(1, 2)
+        for layer in self.layers:
+            x = x + functional.relu(layer(x))
+        scores: Tensor = self.heads(x.transpose(1, 2)).float()
+        return scores
+
+
+def by_role(vectors: Tensor, batch: Packed) -> Tensor:
+    # Indexing would do the same, but its gradient adds up one token at a time.
+    return torch.where(batch.roles[..., None] == 0, vectors[0], vectors[1])
+
+
+def trained(module: nn.Module) -> dict[str, nn.Parameter]:
+    """The parameters that we train, under the names that they are stored by."""
+    return {name.replace(_ADAPTER, ""): value for name, value in module.named_parameters() if value.requires_grad}

@@ -1,0 +1,81 @@
+"""Trains the readers and the scout side by side. The second reader teaches the quick one as it learns."""
+
+import os
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import cast
+
+import torch
+from safetensors.torch import save_file
+from torch import nn
+from torch.utils.data import DataLoader
+
+from guard_proxy.models.builtin.encoders import SMALL, VOCABULARY
+from guard_proxy.models.builtin.layout import ReaderShape
+from guard_proxy.models.builtin.network import Reader, Scout, trained
+from guard_proxy.training.batches import Batches
+from guard_proxy.training.corpus import Pool
+from guard_proxy.training.loss import Loss
+
+_LEARNING_RATES = {384: 2e-3, 768: 1.2e-3}
+_SCOUT_LEARNING_RATE = 3e-3
+_WARM_UP = 0.05
+_CHECKPOINT_STEPS = 250
+
+
+def fit(
+    pools: Mapping[str, Pool],
+    shapes: Sequence[ReaderShape],
+    out: Path,
+    *,
+    steps: int,
+    batch_tokens: int,
+    encoders: Path | None = None,
+    seed: int = 0,
+) -> nn.ModuleDict:
+    """`shapes` go from the largest, which teaches the others, to the smallest. Writes checkpoints to `out`."""
+    torch.manual_seed(seed)
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    batches = Batches(pools, SMALL.fetch(VOCABULARY, encoders), batch_tokens, seed)
+    workers = min(12, os.cpu_count() or 1) if device.type == "cuda" else 0
+    stream = iter(DataLoader(batches, batch_size=None, num_workers=workers))
+
+    readers, scout = {shape.name: Reader(shape, encoders) for shape in shapes}, Scout(SMALL.width)
+    parts = nn.ModuleDict({**readers, "scout": scout}).to(device).train()
+    words = cast(nn.Embedding, readers[shapes[-1].name].embeddings.word_embeddings)
+    rates = [*(_LEARNING_RATES[shape.encoder.width] for shape in shapes), _SCOUT_LEARNING_RATE]
+    groups = [list(trained(part).values()) for part in parts.values()]
+    optimiser = torch.optim.AdamW(
+        [{"params": group, "lr": rate} for group, rate in zip(groups, rates, strict=True)],
+        betas=(0.9, 0.98),
+        weight_decay=0.05,
+        fused=True,
+    )
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: min((step + 1) / (steps * _WARM_UP), 1, (1 - step / steps) / (1 - _WARM_UP))
+    )
+    loss, started = Loss().to(device), time.monotonic()
+
+    for step in range(1, steps + 1):
+        batch, teacher, losses = next(stream).to(device), None, []
+        with torch.autocast(device.type, torch.bfloat16):
+            outputs = [reader(batch.packed) for reader in readers.values()]
+            scores = scout(words(batch.packed.ids), batch.packed)
+        for logits, planted in outputs:
+            answers = loss.answers(logits, batch)
+            losses.append(loss.reader(answers, planted, batch, teacher))
+            teacher = answers if teacher is None else teacher
+        each = torch.stack([*losses, loss.scout(scores, batch)])
+        each.sum().backward()  # type: ignore[no-untyped-call]
+        for group in groups:
+            nn.utils.clip_grad_norm_(group, 1.0)
+        optimiser.step()
+        optimiser.zero_grad()
+        schedule.step()
+        if step % _CHECKPOINT_STEPS == 0 or step in (10, steps):
+            save_file({name: value.detach().half().cpu() for name, value in trained(parts).items()}, out)
+            figures = ", ".join(f"{name} {value:.3f}" for name, value in zip(parts, each.tolist(), strict=True))
+            print(f"step {step} of {steps}, {time.monotonic() - started:.0f} s, loss: {figures}", file=sys.stderr)
+    return parts.eval()
