@@ -1,0 +1,1 @@
+"""The endpoints that give a decision or answers, and forward nothing."""
