@@ -1,0 +1,156 @@
+"""Real servers on real sockets: the proxy in a thread or as a command, and Redis."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import textwrap
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import uvicorn
+
+from guard_proxy.server.app import create_app
+from guard_proxy.server.settings import Settings
+from guard_proxy.server.workers import server_config
+
+
+class RunningProxy(str):
+    """The base URL, without /v1. `context` is the server's own, and `policy_file` can be saved to reload it."""
+
+    context = None
+    policy_file = None
+
+
+def wait_for(condition, seconds=60):
+    """The first true value of `condition()`. The limit is generous: it is there to end a failing test."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still not so after {seconds} s"
+        time.sleep(0.02)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def private_environment(folder):
+    """Keeps the decision log and the redaction key out of the user's own folders."""
+    return {f"XDG_{kind}_HOME": str(Path(folder, kind.lower())) for kind in ("DATA", "STATE", "CONFIG")}
+
+
+def program(name):
+    """The path of an outside program. Without it the test is skipped, except in CI."""
+    path = shutil.which(name)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
+    return path
+
+
+@contextmanager
+def running_app(app):
+    """Serve any ASGI app from a thread, and give its base URL."""
+    with _serving(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=1)) as url:
+        yield url
+
+
+@contextmanager
+def running_proxy(policy=None, model=None, env=None, **settings):
+    """`policy` is YAML, the Path of a file, or None for the default. With no `model`, the real one is loaded.
+
+    `env` holds while the server is built, and for its reloads. `settings` are further fields of Settings.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        file = policy
+        if isinstance(policy, str):
+            file = Path(folder, "policy.yaml")
+            file.write_text(textwrap.dedent(policy), encoding="utf-8")
+        with mock.patch.dict(os.environ, private_environment(folder) | (env or {})):
+            app = create_app(Settings(file, **settings), model)
+        with _serving(server_config(app, grace=1)) as url:
+            proxy = RunningProxy(url)
+            proxy.context, proxy.policy_file = app.state.context, file
+            yield proxy
+
+
+@contextmanager
+def _serving(config):
+    server = uvicorn.Server(config)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            wait_for(lambda: server.started or not thread.is_alive())
+            assert server.started, "the server did not start"
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join(30)
+
+
+class ServeCommand:
+    """`guard-proxy serve` in a process of its own."""
+
+    def __init__(self, folder, arguments, env):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._output = Path(folder, "output.txt")
+        with self._output.open("wb") as output:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "guard_proxy", "serve", "--port", str(self.port), *map(str, arguments)],
+                env=os.environ | private_environment(folder) | (env or {}),
+                stdout=output,
+                stderr=subprocess.STDOUT,
+            )
+
+    @property
+    def output(self):
+        return self._output.read_text(encoding="utf-8")
+
+
+@contextmanager
+def serve_command(*arguments, env=None):
+    with tempfile.TemporaryDirectory() as folder:
+        command = ServeCommand(folder, arguments, env)
+        try:
+            wait_for(lambda: is_listening(command.port) or command.process.poll() is not None, 600)
+            assert command.process.poll() is None, command.output
+            yield command
+        finally:
+            _stop(command.process)
+
+
+@contextmanager
+def running_redis(port=None):
+    """A Redis of its own, which keeps nothing on disk. Gives its URL."""
+    port = port or free_port()
+    command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with tempfile.TemporaryDirectory() as folder:
+        process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+        try:
+            wait_for(lambda: is_listening(port))
+            yield f"redis://127.0.0.1:{port}"
+        finally:
+            _stop(process)
+
+
+def _stop(process):
+    process.terminate()
+    try:
+        process.wait(30)
+    finally:
+        process.kill()
