@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Holds = Literal["prose", "text", "tag", "name", "data", "file", "unreadable"]
+Holds = Literal["prose", "text", "tag", "name", "data", "file", "copy", "unreadable"]
 
 UNREADABLE = {
     "image_url": "image",
@@ -10,6 +10,9 @@ UNREADABLE = {
     "audio": "audio",
     "audio_url": "audio",
     "video_url": "video",
+    "video_id": "video",
+    "buffer_id": "buffer",
+    "skill_id": "skill",
     "file_id": "file id",
     "file_ids": "file id",
     "file_url": "file URL",
@@ -19,8 +22,12 @@ UNREADABLE = {
 }
 
 
+def words(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
 def _keys(holds: Holds, keys: str) -> dict[str, Holds]:
-    return dict.fromkeys(keys.split(), holds)
+    return dict.fromkeys(words(keys), holds)
 
 
 FIELDS: dict[str, Holds] = {
@@ -36,13 +43,15 @@ FIELDS: dict[str, Holds] = {
         "tag",
         "type role id call_id tool_call_id tool_use_id item_id approval_request_id container_id caller_id tool_id "
         "status phase detail media_type ttl mode signature thought_signature fingerprint encrypted_index error_code "
-        "execution syntax page_age retrieved_at file_type output_format quality size background",
+        "execution syntax page_age retrieved_at file_type output_format quality size background created_by stop_reason",
     ),
-    **_keys("name", "name namespace server_label server_name tool_name"),
+    **_keys("name", "name namespace server_label server_name tool_name toolset_name mcp_server_name"),
     **_keys("data", "parameters input_schema output_schema schema input_examples attributes env"),
+    # Clients send back the log-probabilities of a past reply, which no model reads.
+    **_keys("copy", "logprobs"),
     **_keys("file", "file_data"),
     **_keys("unreadable", " ".join(UNREADABLE)),
 }
 
 CONNECTION = frozenset({"authorization", "authorization_token", "headers", "domain_secrets", "server_url"})
-"""In a tool's definition: how the upstream reaches the tool. The model never sees it, and masking it breaks the tool."""
+"""How the upstream reaches a tool that a request defines. The model never sees it, and masking it breaks the tool."""

@@ -40,7 +40,7 @@ def readable(source: str, depth: int = MAX_DEPTH) -> str:
 
 
 def rewritten(source: str, edits: Sequence[Edit], depth: int = MAX_DEPTH) -> str:
-    """Apply edits that were made to `readable(source)`. JSON stays valid, and keeps the bytes of all it does not edit."""
+    """Apply edits that were made to `readable(source)`. JSON stays valid, and what is not edited keeps its bytes."""
     if not depth or not _OPENS.match(source):
         return edited(source, edits)
     valid = _is_json(source)

@@ -34,36 +34,47 @@ def _tool_use(reader: Reader, node: Json, path: Path, around: Passage) -> None:
 
 def _image(reader: Reader, node: Json, path: Path, around: Passage) -> None:
     reader.unreadable(path, "image")
-    reader.fields(node, path, around, skip=("source", "image_url", "file_id", "data", "mimeType"))
+    reader.fields(node, path, around, skip=("source", "image_url", "file_id", "url", "data", "mimeType"))
 
 
 def _document(reader: Reader, node: Json, path: Path, around: Passage) -> None:
     """A document has a passage of its own, so that traits are read from what the person asked."""
     passage = around if around.role == "tool" else reader.passage(around.role, path)
     source = node.get("source")
-    if not isinstance(source, dict):
+    if not isinstance(source, dict) or source.get("type") not in ("url", "text"):
         reader.fields(node, path, passage)
         return
     reader.fields(node, path, passage, skip=("source",))
-    path, content = (*path, "source"), source.get("data")
-    if source.get("type") == "url":
+    if source["type"] == "url":
         reader.unreadable(path, "file URL")
-        reader.fields(source, path, passage, skip=("url",))
-    elif isinstance(content, str):
-        if source.get("type") == "base64":
-            reader.file(content, (*path, "data"), passage)
-        else:
-            passage.add((*path, "data"), content, "part")
-        reader.fields(source, path, passage, skip=("data",))
-    else:
-        reader.fields(source, path, passage)
+    reader.walk(source.get("data"), (*path, "source", "data"), passage, "part")
+    reader.fields(source, (*path, "source"), passage, skip=("url", "data"))
 
 
-PARTS: Mapping[str, Handler] = {
-    "tool_result": tool_result,
+def _base64(reader: Reader, node: Json, path: Path, around: Passage) -> None:
+    encoded = isinstance(node.get("data"), str)
+    if encoded:
+        reader.file(node["data"], (*path, "data"), around)
+    reader.fields(node, path, around, skip=("data",) if encoded else ())
+
+
+def _tool_change(reader: Reader, node: Json, path: Path, around: Passage) -> None:
+    passage = reader.passage("system", path)
+    passage.defines_tools = True
+    reader.fields(node, path, passage)
+
+
+_HANDLERS: Mapping[str, Handler] = {
+    **dict.fromkeys(("tool_result", "mcp_tool_listing"), tool_result),
     **dict.fromkeys(("tool_use", "server_tool_use", "mcp_tool_use"), _tool_use),
     **dict.fromkeys(("thinking", "compaction", "reasoning.text"), reasoning),
     **dict.fromkeys(("redacted_thinking", "reasoning.encrypted"), _encrypted),
     **dict.fromkeys(("document", "search_result"), _document),
+    **dict.fromkeys(("tool_addition", "additional_tools", "configuration_update"), _tool_change),
     "image": _image,
+    "base64": _base64,
 }
+
+
+def handler_for(kind: str) -> Handler | None:
+    return tool_result if kind.endswith("_tool_result") else _HANDLERS.get(kind)

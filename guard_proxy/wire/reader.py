@@ -10,11 +10,12 @@ from typing import Any, Literal
 from guard_proxy.errors import InputError
 from guard_proxy.text.segment import Role, Segment, Submission
 from guard_proxy.wire.body import Json, TooLarge, dump
-from guard_proxy.wire.fields import CONNECTION, FIELDS, UNREADABLE
+from guard_proxy.wire.fields import CONNECTION, FIELDS, UNREADABLE, words
 from guard_proxy.wire.jsontext import readable
 from guard_proxy.wire.parsed import Form, Layout, Parsed, Path, Slot
 
 MAX_PASSAGES = 50_000
+_PDF = "JVBERi"  # "%PDF-" in Base64
 
 ROLES: Mapping[str, Role] = {
     "system": "system",
@@ -24,6 +25,10 @@ ROLES: Mapping[str, Role] = {
     "tool": "tool",
     "function": "tool",
 }
+
+_FREE_TEXT = words(
+    "documents chat_template_kwargs metadata user safety_identifier prompt_cache_key stop stop_sequences"
+)
 
 _is_tag = re.compile(r"[\w.:/+=|-]*", re.ASCII).fullmatch
 _is_key = re.compile(r"[A-Za-z_$][\w$-]{0,63}", re.ASCII).fullmatch
@@ -54,22 +59,22 @@ Handler = Callable[["Reader", Json, Path, Passage], None]
 class Reader:
     """Reads one body. A dialect says who wrote what; any string that it does not account for is text."""
 
-    def __init__(self, body: Json, parts: Mapping[str, Handler] | None = None) -> None:
+    def __init__(self, body: Json, handler_for: Callable[[str], Handler | None]) -> None:
         self.body = body
         self.turn = 0
         self.bound = False
         """The conversation holds reasoning that only the upstream which signed it accepts."""
-        self._parts = parts or {}
-        self._passages: list[Passage] = []
+        self._handler_for = handler_for
+        self.passages: list[Passage] = []
         self._written: list[Passage] = []
         self._unreadable: list[str] = []
         self._tool_names: set[str] = set()
 
     def passage(self, role: Role, path: Path, tool: str | None = None, signed: bool = False) -> Passage:
-        if len(self._passages) >= MAX_PASSAGES:
+        if len(self.passages) >= MAX_PASSAGES:
             raise TooLarge(f"The request has more than {MAX_PASSAGES:,} messages, calls and inputs.")
-        self._passages.append(Passage(role, path, self.turn, tool, signed))
-        return self._passages[-1]
+        self.passages.append(Passage(role, path, self.turn, tool, signed))
+        return self.passages[-1]
 
     def written(self, passage: Passage) -> None:
         """Note that a person wrote this message."""
@@ -96,8 +101,8 @@ class Reader:
                 self.walk(item, (*path, index), into, form, known)
         elif isinstance(node, dict):
             kind = node.get("type")
-            if isinstance(kind, str) and kind in self._parts:
-                self._parts[kind](self, node, path, into)
+            if isinstance(kind, str) and (handler := self._handler_for(kind)):
+                handler(self, node, path, into)
             elif known or all(map(_is_key, node)):
                 self.fields(node, path, into, known=known)
             else:
@@ -114,7 +119,7 @@ class Reader:
                     _refuse_twin(key, path, skip)
                 if not (into.defines_tools and key in CONNECTION):
                     self.walk(value, (*path, key), into, known=False)
-            elif not value or (holds == "tag" and isinstance(value, str) and _is_tag(value)):
+            elif not value or holds == "copy" or (holds == "tag" and isinstance(value, str) and _is_tag(value)):
                 continue
             elif holds == "prose":
                 self.walk(value, (*path, key), into, "part", known)
@@ -138,7 +143,10 @@ class Reader:
 
     def file(self, value: str, path: Path, into: Passage) -> None:
         """Gather a file in Base64 or in a data URL, if it is text."""
-        encoded = value.partition(",")[2] if value.startswith("data:") else value
+        encoded = value.split(";base64,", 1)[-1] if value.startswith("data:") else value
+        if encoded.startswith(_PDF):
+            self.unreadable(path, "PDF")
+            return
         try:
             content = binascii.a2b_base64(encoded.replace("\r", "").replace("\n", ""), strict_mode=True)
         except ValueError:
@@ -148,27 +156,29 @@ class Reader:
             text = content.decode()
         except UnicodeDecodeError:
             text = None
-        if text is None or "\0" in text or text.startswith("%PDF"):
-            self.unreadable(path, "PDF" if content.startswith(b"%PDF") else "file")
+        if text is None or "\0" in text:
+            self.unreadable(path, "file")
         else:
             self.passage(into.role, path, into.tool, into.signed).add(path, text, "file")
 
     def message(self, node: Json, path: Path, skip: Collection[str] = ()) -> Passage:
-        """Read a message under its role. One that we do not know is read as a user's, which every rule reads."""
-        role = node.get("role")
-        if not isinstance(role, str):
-            self.fields(node, path, Passage("user", path, self.turn))  # A case twin is the better message.
-            raise InputError(f"{place(path)}.role must be a string.")
-        passage = self.passage(ROLES.get(role, "user"), path)
+        """Read a message under its role. A role that we do not know is read as a user's, which every rule reads."""
+        role, content = node.get("role"), node.get("content")
+        passage = self.passage(ROLES.get(role, "user") if isinstance(role, str) else "user", path)
         self.fields(node, path, passage, skip)
+        if not isinstance(role, str):
+            raise InputError(f"{place(path)}.role must be a string.")
+        if isinstance(content, int | float):
+            raise InputError(f"{place(path)}.content must be a string or a list of parts.")
+        if passage.role == "user" and not (isinstance(content, list) and content and all(map(_is_result, content))):
+            self.written(passage)
         return passage
 
-    def call(self, node: Json, path: Path, key: str, tool: str | None = None, form: Form = "arguments") -> None:
+    def call(self, node: Json, path: Path, key: str, form: Form = "arguments", skip: Collection[str] = ()) -> None:
         """Read a tool call whose arguments are at `key`. They make a segment even if empty, for rules on the tool."""
-        name = node.get("name")
-        passage = self.passage("assistant", path, tool=name if isinstance(name, str) else tool or "")
+        passage = self.passage("assistant", path, tool=tool_name(node))
         self.data(node.get(key), (*path, key), passage, form)
-        self.fields(node, path, passage, skip=(key,))
+        self.fields(node, path, passage, skip=(key, *skip))
 
     def definitions(self, *paths: Path) -> None:
         """Read tools and reply formats, as one passage by the operator."""
@@ -181,10 +191,10 @@ class Reader:
             self.walk(node, path, passage)
 
     def rest(self, done: Collection[str], settings: Collection[str]) -> None:
-        """Read the top-level fields that are neither `done` nor `settings`.
+        """Read the top-level fields that the dialect has not `done`.
 
-        Settings are not prompt text, but they do reach the upstream: those that hold free text are read as the
-        operator's, so that they are redacted.
+        `settings` are not prompt text, but they do reach the upstream, so their free text is read as the operator's
+        and can be redacted. Any other field is the user's, but for vLLM's retrieved `documents`.
         """
         passages: dict[Role, Passage] = {}
         for key, value in self.body.items():
@@ -192,25 +202,49 @@ class Reader:
                 continue
             if key not in settings:
                 _refuse_twin(key, (), (*done, *settings))
-            if not isinstance(value, str | list | dict):
+            if not value or not isinstance(value, str | list | dict):
                 continue
             role: Role = "system" if key in settings else "tool" if key == "documents" else "user"
-            if role == "system" and key not in _FREE_TEXT and isinstance(value, str) and _is_tag(value):
-                continue
             if role not in passages:
                 passages[role] = self.passage(role, (key,))
-            passages[role].defines_tools = role == "system"
-            if key in ("documents", "chat_template_kwargs", "metadata"):
-                self.data(value, (key,), passages[role])
-            elif role != "system" or key in _FREE_TEXT:
-                self.walk(value, (key,), passages[role], known=False)
+                passages[role].defines_tools = role == "system"
+            passage, before = passages[role], len(passages[role].slots)
+            if key in _FREE_TEXT:
+                self.data(value, (key,), passage)
+            else:
+                self.walk(value, (key,), passage, known=False)
+                if role == "system":
+                    passage.slots[before:] = [slot for slot in passage.slots[before:] if not _is_tag(slot.source)]
+
+    def stored(self, *keys: str) -> None:
+        """Note the top-level fields that point to text which the upstream keeps."""
+        for key in filter(self.body.get, keys):
+            self.unreadable((key,), "stored upstream")
+
+    def prompts(self, key: str) -> None:
+        """Read a field that holds a text or token ids, or a list of either. Each text stands alone."""
+        value = self.body.get(key)
+        if not isinstance(value, str | list):
+            _refuse_twins(self.body, (), (key,))
+            raise InputError(f"{key} must be a string or a list.")
+        items = [((key,), value)] if isinstance(value, str) else (((key, i), item) for i, item in enumerate(value))
+        numbers = False
+        for path, item in items:
+            if isinstance(item, int | float) or (isinstance(item, list) and set(map(type, item)) <= {int, float}):
+                numbers = True
+                continue
+            passage = self.passage("user", path)
+            self.walk(item, path, passage, "part")
+            self.written(passage)
+            numbers |= isinstance(item, list)
+        if numbers:
+            self.unreadable((key,), "token ids")
 
     def objects(self, node: Json, key: str, path: Path = ()) -> list[Json]:
         """The list of objects that must be at `key`."""
         items = node.get(key)
         if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-            for other in node:
-                _refuse_twin(other, path, ())
+            _refuse_twins(node, path, ())
             raise InputError(f"{place((*path, key))} must be a list of objects.")
         return items
 
@@ -222,7 +256,7 @@ class Reader:
         first = next((passage for passage in self._written if passage.slots), None) if self.bound else None
         now = latest.turn if latest and kind == "chat" else 0
         segments, layouts, route_by, in_tool_loop = [], [], None, False
-        for passage in self._passages:
+        for passage in self.passages:
             if not passage.slots and passage.tool is None:
                 continue
             role, slots = passage.role, passage.slots
@@ -249,7 +283,19 @@ class Reader:
             self.passage(into.role, path, signed=into.signed).add(path, name, "name")
 
 
-_FREE_TEXT = frozenset({"metadata", "user", "safety_identifier", "prompt_cache_key", "stop", "stop_sequences"})
+def _is_result(part: object) -> bool:
+    return isinstance(part, dict) and part.get("type") == "tool_result"
+
+
+def _refuse_twins(node: Json, path: Path, known: Collection[str]) -> None:
+    for key in node:
+        _refuse_twin(key, path, known)
+
+
+def tool_name(call: Json) -> str:
+    """A built-in tool has no name of its own, and goes by its type: a `shell_call` calls `shell`."""
+    name = call.get("name")
+    return name if isinstance(name, str) else str(call.get("type", "")).removesuffix("_call")
 
 
 def place(path: Path) -> str:
