@@ -17,7 +17,9 @@ _ISSUED = re.compile(
     r"|(?:50|5[6-8]|63|67|06)\d{10}(?:\d{4}|\d{7})?"  # Maestro, Elo
 )
 
-_ibans = spotter(r"(?i)\b[A-Z]{2} ?\d\d(?:[ -]?[A-Z0-9]{4}){2,7}(?:[ -]?[A-Z0-9]{1,4})?\b")
+_ibans = spotter(r"(?i)\b[A-Z]{2} ?\d\d(?:[ -]?[A-Z0-9]){11,}\b")
+# A Polish account number is the IBAN without its first two letters.
+_polish_accounts = spotter(r"\b\d\d(?: ?\d{4}){6}\b")
 _IBAN_START = re.compile(r"(?i)\b([A-Z]{2}) ?\d\d", re.ASCII)
 _GROUP = re.compile(r"[A-Za-z0-9]+")
 
@@ -40,16 +42,23 @@ def ibans(scan: Scan) -> Iterator[Hit]:
         for opening in _IBAN_START.finditer(text, first, last):
             if end := _iban_end(text, opening.start(), opening[1].upper()):
                 yield "iban", opening.start(), end, 1.0, "iban"
+    for start, end in _polish_accounts(scan):
+        if text[start - 1 : start] != "." and _checks_out("PL" + text[start:end].replace(" ", "")):
+            yield "iban", start, end, 0.9, "iban"
+
+
+def _checks_out(iban: str) -> bool:
+    from stdnum.iso7064 import mod_97_10
+
+    return bool(mod_97_10.is_valid(iban[4:] + iban[:4]))
 
 
 def _iban_end(text: str, start: int, country: str) -> int | None:
-    from stdnum.iso7064 import mod_97_10
-
     length, compact = _iban_length(country), ""
     for group in _GROUP.finditer(text, start, start + 2 * length):
         compact += group[0].upper()
         if len(compact) >= length:
-            return group.end() if len(compact) == length and mod_97_10.is_valid(compact[4:] + compact[:4]) else None
+            return group.end() if len(compact) == length and _checks_out(compact) else None
     return None
 
 

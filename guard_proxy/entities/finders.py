@@ -1,7 +1,9 @@
 """Every finder that a policy asks for, behind one call."""
 
+import os
 from collections.abc import Iterable, Iterator
 from functools import partial
+from pathlib import Path
 
 from platformdirs import user_cache_path
 
@@ -45,24 +47,26 @@ class Finders:
             lettered_ids,
             partial(numbers, regions=config.phone_regions),
         ]
+        self._learnt: list[Finder] = []
+        self.learnt_kinds = config.taught.union(config.ner.labels.values() if config.ner else ())
         if any(example.marks for example in examples):
             from guard_proxy.entities.crf import CrfFinder
 
-            cache = user_cache_path("guard-proxy") / "entities"
-            self._finders.append(CrfFinder(examples, lists, config.min_confidence, cache))
+            cache = Path(os.environ.get("GUARD_PROXY_CACHE") or user_cache_path("guard-proxy")) / "entities"
+            self._learnt.append(CrfFinder(examples, lists, config.min_confidence, cache))
         if config.ner:
             from guard_proxy.entities.ner import NerFinder
 
-            self._finders.append(NerFinder(config.ner))
+            self._learnt.append(NerFinder(config.ner))
 
     def _with_synonyms(self, words: Iterable[str]) -> list[str]:
         listed = {word.casefold() for word in words}
         return [*listed, *(other for other, value in self._values.items() if value.casefold() in listed)]
 
-    def find(self, text: str) -> tuple[Finding, ...]:
-        """In order of place, with no overlaps."""
+    def find(self, text: str, learnt: bool = True) -> tuple[Finding, ...]:
+        """In order of place, with no overlaps. Without `learnt`, the CRF and the NER model, which are slow, sit out."""
         scan = Scan(text)
-        hits = [hit for finder in self._finders for hit in finder(scan)]
+        hits = [hit for finder in self._finders + (self._learnt if learnt else []) for hit in finder(scan)]
         if self._ignored:
             hits = [hit for hit in hits if not self._is_ignored(text[hit[1] : hit[2]].casefold())]
         if not hits:

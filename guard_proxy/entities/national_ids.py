@@ -3,7 +3,7 @@
 import functools
 import importlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from guard_proxy.entities.cues import cue_for
@@ -17,7 +17,7 @@ class Scheme(NamedTuple):
     """The way of writing it that is evidence enough, with its checksum."""
     length: int = 0
     words: tuple[str, ...] = ()
-    """Any `length` digits that pass the check count in a text that holds one of these."""
+    """In a text that holds one of these, any `length` digits that pass the check count. A lettered one needs them."""
 
 
 _DAY, _MONTH = r"[0-3]\d", r"[01]\d"
@@ -30,7 +30,7 @@ NUMERIC = (
     Scheme("be.nn", r"\d\d\.\d\d\.\d\d-\d{3}\.\d\d", 11, ("rijksregister", "registre national", "niss")),
     Scheme("bg.egn", "", 10, ("егн",)),
     Scheme("br.cpf", r"\d{3}\.\d{3}\.\d{3}-\d\d", 11, ("cpf",)),
-    Scheme("ca.sin", "", 9, (" sin ", "sin:", "assurance sociale")),
+    Scheme("ca.sin", "", 9, ("sin:", "sin is", "sin number", "assurance sociale")),
     Scheme("ch.ssn", r"756\.\d{4}\.\d{4}\.\d\d", 13, ("ahv", "avs")),
     Scheme("cl.rut", r"\d\d?\.\d{3}\.\d{3}-\d", 9, ("rut ", "rut:")),
     Scheme("cn.ric", rf"[1-8]\d{{5}}(?:19|20)\d\d{_MONTH}{_DAY}\d{{4}}"),
@@ -55,8 +55,9 @@ NUMERIC = (
     Scheme("nz.ird", "", 9, ("ird number", "ird:")),
     Scheme("pk.cnic", r"[1-7]\d{4}-\d{7}-\d", 13, ("cnic",)),
     Scheme("pl.pesel", "", 11, ("pesel",)),
-    Scheme("pl.nip", r"\d{3}-\d{3}-\d\d-\d\d|\d{3}-\d\d-\d\d-\d{3}", 10, ("nip",)),
+    Scheme("pl.nip", "", 10, ("nip ", "nip:", "nip,", "nip;", 'nip"')),
     Scheme("pl.regon", "", 9, ("regon",)),
+    Scheme("pl.regon", "", 14, ("regon",)),
     Scheme("pt.nif", "", 9, ("contribuinte",)),
     Scheme("ro.cnp", "", 13, ("cnp",)),
     Scheme("ru.inn", "", 12, ("инн",)),
@@ -79,7 +80,7 @@ LETTERED = (
     Scheme("in_.pan", r"[A-Z]{3}P[A-Z]\d{4}[A-Z]"),
     Scheme("it.codicefiscale", r"[A-Z]{6}\d\d[A-EHLMPRST]\d\d[A-Z]\d{3}[A-Z]"),
     Scheme("mx.curp", r"[A-Z]{4}\d{6}[HM][A-Z]{5}[0-9A-Z]\d"),
-    Scheme("pl.dowod", r"[A-Z]{3} ?\d{6}"),
+    Scheme("pl.dowod", r"[A-Z]{3} ?\d{6}", words=("dow", "tożsamo", "seri")),
     Scheme("sg.nric", r"[STFG]\d{7}[A-Z]"),
     Scheme("tw.id", r"[A-Z][12]\d{8}"),
 )
@@ -130,7 +131,7 @@ def _of_length(length: int) -> tuple[Scheme, ...]:
     return tuple(scheme for scheme in NUMERIC if scheme.length == length)
 
 
-def scheme_by_shape(written: str, schemes: tuple[Scheme, ...] = NUMERIC) -> str | None:
+def scheme_by_shape(written: str, schemes: Iterable[Scheme] = NUMERIC) -> str | None:
     fitting = (scheme.name for scheme in schemes if scheme.telling and re.fullmatch(scheme.telling, written))
     return next((name for name in fitting if _check(name)(written)), None)
 
@@ -143,8 +144,9 @@ def scheme_by_mention(scan: Scan, digits: str) -> str | None:
 def lettered_ids(scan: Scan) -> Iterator[Hit]:
     text = scan.text
     for start, end in _lettered(scan):
-        cue = cue_for(scan, start, end)
-        if cue != "other" and text[start - 1 : start] != "-" and (name := scheme_by_shape(text[start:end], LETTERED)):
+        schemes = (scheme for scheme in LETTERED if not scheme.words or any(map(scan.mentions, scheme.words)))
+        name = scheme_by_shape(text[start:end], schemes)
+        if name and text[start - 1 : start] != "-" and cue_for(scan, start, end) != "other":
             yield "national_id", start, end, 0.9, name
     for start, end in _documents(scan):
         if 6 <= end - start <= 20 and cue_for(scan, start, end) == "document":

@@ -45,20 +45,22 @@ _PROVIDERS = {
 }
 _tokens = spotter(rf"\b(?:{'|'.join(_PROVIDERS.values())})")
 
-KEY_OPENING = r"-----BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----"
+_KEY_OPENING = r"-----BEGIN [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----"
 # A key that was cut short has no END line, and is as secret as a whole one.
-_private_keys = spotter(
-    rf"{KEY_OPENING}(?:\s+(?:Proc-Type|DEK-Info|Version|Comment): [^\n]{{0,80}})*"
+PRIVATE_KEY = (
+    rf"{_KEY_OPENING}(?:\s+(?:Proc-Type|DEK-Info|Version|Comment): [^\n]{{0,80}})*"
     r"(?:[\s\"',>#]*[A-Za-z0-9+/=\\]{16,})+(?:(?:[\s\"',>#]+[A-Za-z0-9+/=]{1,15}){0,2}[\s\"',>#]*-----END [A-Z0-9 ]{0,40}-----)?"
 )
+_private_keys = spotter(PRIVATE_KEY)
 
 _url_passwords = spotter(r"://[^\s:/@\"'<>]{0,128}:[^\s/\"'<>]{1,256}@[\w\[]")
 
 _PASSWORD_WORDS = (
     "password|passwd|passphrase|passcode|pwd|_pass|passwort|kennwort|wachtwoord|mot de passe|senha|contrasena|parola"
 )
+# Each starts with a rare letter, which `re` skips to quickly.
 _FOREIGN_PASSWORD = re.compile(
-    "[Cc]ontraseña|[Hh]asło|[Пп]ароль|[Şş]ifre|[Ll]ösenord|密码|密碼|パスワード|비밀번호|암호"
+    "ña(?<=ontraseña)|ło(?<=asło)|ароль|şifre|Şifre|ösenord|密码|密碼|パスワード|비밀번호|암호"
 )
 _KEY_WORDS = (
     "(?:api|access|secret|private|account|auth|app|client|license|master|signing|encryption|subscription)[_ -]?key"
