@@ -6,6 +6,7 @@ from typing import Literal
 
 Role = Literal["system", "user", "assistant", "tool"]
 Stage = Literal["input", "output"]
+Span = tuple[int, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +42,16 @@ class Submission:
     key: str | None = None
     """The name of the client's key."""
     route_by: Segment | None = None
-    """The message that routes read traits from, where a conversation is bound to its first upstream."""
+    """The message that routes read traits from, where a conversation is bound to its first upstream.
+
+    For a reply, the person's message that it answers.
+    """
+
+    @property
+    def tokens(self) -> int:
+        """An estimate that holds across scripts: a token for every four bytes of UTF-8."""
+        texts = (segment.text for segment in self.segments)
+        return (sum(len(text) if text.isascii() else len(text.encode(errors="replace")) for text in texts) + 3) // 4
 
 
 @dataclass(frozen=True, slots=True)
