@@ -22,7 +22,8 @@ MIGRATIONS: Sequence[Sequence[str]] = (
             at {serial} PRIMARY KEY, verdict TEXT NOT NULL, part INTEGER NOT NULL, answers TEXT NOT NULL,
             action TEXT, explicit SMALLINT NOT NULL)""",
         "CREATE TABLE guard_sample (at {serial} PRIMARY KEY, turn INTEGER NOT NULL)",
-        "CREATE TABLE guard_setups (id TEXT PRIMARY KEY, policy TEXT NOT NULL, model TEXT NOT NULL, body TEXT NOT NULL)",
+        """CREATE TABLE guard_setups (
+            id TEXT PRIMARY KEY, policy TEXT NOT NULL, model TEXT NOT NULL, body TEXT NOT NULL)""",
         """CREATE TABLE guard_tallies (
             grain INTEGER, start BIGINT, kind TEXT, name TEXT, count BIGINT NOT NULL,
             PRIMARY KEY (grain, start, kind, name))""",

@@ -30,6 +30,7 @@ class DecisionLog:
 
     def __init__(self, config: LogConfig, most_bytes: int = MOST_WAITING_BYTES) -> None:
         self.config = config
+        self._place = config.model_copy(update={"path": config.file})
         self.lost = 0
         self.problem: str | None = None
         """Why rows cannot be written just now."""
@@ -78,6 +79,10 @@ class DecisionLog:
             self._waiting.append((draft, weight))
             if self._room < self._half and not self.problem:
                 self._wake.set()
+
+    def connect(self) -> Database:
+        """A connection of the caller's own to the same database. Raises LogUnavailable."""
+        return open_log(self._place)
 
     def flush(self, timeout: float = 5) -> bool:
         """Wait until nothing is left to write, or writing fails. True in the first case."""
@@ -134,7 +139,7 @@ class DecisionLog:
     def _work(self) -> None:
         if self._database and self._database.gone:
             self._disconnect()
-        database = self._database = self._database or open_log(self.config)
+        database = self._database = self._database or self.connect()
         for _ in range(len(self._waiting) // _BATCH + 1 + bool(self._batch)):
             again = bool(self._batch)
             if not again:
