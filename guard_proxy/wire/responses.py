@@ -31,7 +31,8 @@ class _Requests(OpenAIDialect):
         if isinstance(body.get("input"), str):
             reader.written(reader.read("input", "user"))
         elif body.get("input") is not None:
-            for reader.turn, item in enumerate(reader.objects(body, "input")):
+            items = reader.objects(body, "input")
+            for reader.turn, item in enumerate(items):
                 read_item(reader, item, ("input", reader.turn))
         reader.stored("prompt", *_STORED)
         if isinstance(body.get("prompt"), dict):

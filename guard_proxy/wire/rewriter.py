@@ -204,7 +204,7 @@ class _Seam:
         if not tail or not head:
             return head
         joined = await self._screen.whole(tail + head)
-        return head if joined.endswith(head) else joined[len(os.path.commonprefix([tail, joined])) :]
+        return head if joined.endswith(head) else joined[len(os.path.commonprefix([tail, joined])) :]  # noqa: RUF071
 
 
 def _value(text: str, old: Any) -> Any:

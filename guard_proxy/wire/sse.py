@@ -9,6 +9,7 @@ from guard_proxy.wire.body import Json
 
 CONTENT_TYPE = "text/event-stream; charset=utf-8"
 DONE = b"data: [DONE]\n\n"
+KEEP_ALIVE = b":\n\n"
 MAX_EVENT_BYTES = 64 * 2**20
 
 _BOM = b"\xef\xbb\xbf"
@@ -79,7 +80,7 @@ def parse(framed: bytes) -> list[Event]:
 def load(data: bytes) -> Json:
     """The object in a reply, or in one of its events."""
     try:
-        value = _decode(data.decode("utf-8-sig", errors="replace"))
+        value = _decode(data.removeprefix(_BOM).decode(errors="replace"))
     except (ValueError, RecursionError):
         raise BadReply("sent something that is not JSON") from None
     if not isinstance(value, dict):
