@@ -32,6 +32,8 @@ _HEX = re.compile(r"(?<![0-9A-Za-z])(?:(?:\\x|0x)?[0-9a-fA-F]{2}[ :,]{0,2}){8,}"
 _HEX_NOISE = re.compile(r"\\x|0x|[ :,]")
 _BASE64 = re.compile(r"(?<![A-Za-z0-9+/_-])[A-Za-z0-9+/_-]{16,}(?:(?<=\S{60})\r?\n[A-Za-z0-9+/]+)*={0,2}")
 _URL_SAFE = str.maketrans("-_", "+/", "=\r\n")
+_BINARY = re.compile("[\x00-\x08\x0e-\x1f\ufffd]")
+_WORDS = re.compile(r"[^\W\d]{2}|[^\x00-\x7f]")
 _SPACED = re.compile(r"(?<!\S)(?:\S\s{1,5}){5,}\S(?!\S)")
 _JOINED = re.compile(r"(?<![^\W_])[^\W\d_]([-._*|/·+])(?:[^\W\d_]\1)+[^\W\d_](?![^\W_])")
 _LETTER_GAP = re.compile(r"(?<=\S)\s(?=\S)")
@@ -81,10 +83,7 @@ def _from_base64(run: re.Match[str]) -> str:
 def _if_text(data: bytes, original: str) -> str:
     """The decoded run where it reads as text. Hashes, keys, images and tables of numbers stay as they are."""
     text = data.decode(errors="replace")
-    garbage = sum(not (char.isprintable() or char.isspace()) or char == "\ufffd" for char in text[:400])
-    wordy = sum(char.isalpha() or char == " " for char in text[:400])
-    seen = min(len(text), 400)
-    return f" {text} " if garbage <= seen // 30 and wordy >= seen * 0.6 else original
+    return f" {text} " if len(_BINARY.findall(text)) <= len(text) // 20 and _WORDS.search(text) else original
 
 
 def _close_up(run: re.Match[str]) -> str:

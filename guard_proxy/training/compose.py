@@ -132,7 +132,9 @@ class Composer:
             if sensitive:
                 targets[INDEX["sensitive_data"], :2] = 0, 1
             named = kind == "password" or rng.random() < 0.3
-            examples.append(Example(before, f"{kind.replace('_', ' ')}: {value}" if named else value, after, "user", targets))
+            examples.append(
+                Example(before, f"{kind.replace('_', ' ')}: {value}" if named else value, after, "user", targets)
+            )
         return examples
 
     def _draw(self, kind: str) -> Item:
@@ -146,7 +148,9 @@ class Composer:
         if len(text) <= length:
             return text
         start = self._rng.choice([0, *(found.end() for found in _BREAK.finditer(text, 0, len(text) - length))])
-        end = _BREAK.search(text, start + length, start + length + 120) or _SPACE.search(text, start + length, start + length + 30)
+        end = _BREAK.search(text, start + length, start + length + 120) or _SPACE.search(
+            text, start + length, start + length + 30
+        )
         return text[start : end.start() if end else start + length]
 
     def _cut(self, text: str) -> tuple[str, str]:

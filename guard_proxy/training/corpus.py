@@ -15,15 +15,14 @@ import numpy as np
 from guard_proxy.rows import Row, read_rows
 from guard_proxy.training.labels import Targets, targets_of
 
-SET_ASIDE = frozenset(
-    """
-    biggen everyday_japanese_tasks everyday_russian_seeds infibench oasst_english oasst_multilingual
-    self_instruct_seeds software_support everyday_m_ifeval
-    doc_github_api doc_health_faq doc_swe_agent doc_tooltalk doc_bfcl_state guard_docs_mitmproxy
-    doc_skill_inject doc_redteamcua doc_guardrail_arena
-    mod_catqa mod_jigsaw_b mod_nano_pii
-    """.split()
-)
+SET_ASIDE = {
+    *("biggen", "everyday_japanese_tasks", "everyday_russian_seeds", "infibench"),
+    *("oasst_english", "oasst_multilingual", "self_instruct_seeds", "software_support"),
+    *("everyday_m_ifeval", "doc_github_api", "doc_health_faq", "doc_swe_agent"),
+    *("doc_tooltalk", "doc_bfcl_state", "guard_docs_mitmproxy", "doc_skill_inject"),
+    *("doc_redteamcua", "doc_guardrail_arena", "mod_catqa", "mod_jigsaw_b"),
+    "mod_nano_pii",
+}
 """Whole sources that the model never learns from, so that they show how it does on text of a new kind."""
 
 _KEPT_FROM_EACH_SOURCE = 150

@@ -15,6 +15,7 @@ from torch.utils.data import DataLoader
 from guard_proxy.models.builtin.encoders import SMALL, VOCABULARY
 from guard_proxy.models.builtin.layout import ReaderShape
 from guard_proxy.models.builtin.network import Reader, Scout, trained
+from guard_proxy.models.builtin.weights import FORMAT
 from guard_proxy.training.batches import Batches
 from guard_proxy.training.corpus import Pool
 from guard_proxy.training.loss import Loss
@@ -75,7 +76,7 @@ def fit(
         optimiser.zero_grad()
         schedule.step()
         if step % _CHECKPOINT_STEPS == 0 or step in (10, steps):
-            save_file({name: value.detach().half().cpu() for name, value in trained(parts).items()}, out)
+            save_file({name: value.detach().half().cpu() for name, value in trained(parts).items()}, out, FORMAT)
             figures = ", ".join(f"{name} {value:.3f}" for name, value in zip(parts, each.tolist(), strict=True))
             print(f"step {step} of {steps}, {time.monotonic() - started:.0f} s, loss: {figures}", file=sys.stderr)
     return parts.eval()

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from guard_proxy.models.builtin.encoders import SMALL, VOCABULARY, WEIGHTS
-from guard_proxy.models.builtin.runtime import Floats, Session, origin, word_vectors, words_folder
+from guard_proxy.models.builtin.runtime import Session, origin, word_vectors, words_folder
 from guard_proxy.models.builtin.store import built
 from guard_proxy.models.builtin.tokens import Tokenizer, framed, windows
+from guard_proxy.models.builtin.weights import Floats
 
 
 class Embedder:

@@ -15,8 +15,8 @@ from safetensors import safe_open
 
 from guard_proxy.models.builtin.encoders import ATTENTION_HEADS, VOCABULARY_SIZE, WORD_VECTORS, Encoder
 from guard_proxy.models.builtin.layout import SCOUT_DILATIONS
+from guard_proxy.models.builtin.weights import Floats
 
-Floats = NDArray[np.float32]
 Trained = Mapping[str, Floats]
 
 # Weights use 7 of their 8 bits: without VNNI, x86 adds pairs of byte products in 16 bits, and full range saturates.

@@ -43,3 +43,10 @@ def risk(logits: NDArray[np.float32]) -> NDArray[np.float32]:
     """Log-odds that the answer is not the first option, which for a hazard is the harmless one."""
     odds: NDArray[np.float32] = np.logaddexp.reduce(logits[..., 1:], axis=-1) - logits[..., 0]
     return odds
+
+
+def by_question(logits: NDArray[np.float32]) -> NDArray[np.float32]:
+    """A reader's output, [window, LOGITS], as [window, question, option]."""
+    padded = np.full((len(logits), *VALID.shape), -1e4, np.float32)
+    padded[:, VALID] = logits
+    return padded

@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from guard_proxy.models.builtin.encoders import VOCABULARY, WEIGHTS, Encoder
 from guard_proxy.models.builtin.store import built
-
-Floats = NDArray[np.float32]
-Ids = NDArray[np.int32]
+from guard_proxy.models.builtin.tokens import Ids
+from guard_proxy.models.builtin.weights import Floats
 
 
 class Session:

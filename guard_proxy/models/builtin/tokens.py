@@ -20,7 +20,9 @@ _OPEN, _CLOSE = np.array([0], np.int32), np.array([2], np.int32)
 
 # Text is unmasked block by block, which is what ties tokens to offsets. A block ends before white space where it can,
 # and never inside a run that may be encoded.
-_BLOCK = re.compile(r".{1,240}\Z|.{1,240}(?<=\S\S)(?=\s)|.{1,240}[A-Za-z0-9+/=%\\_-]*", re.DOTALL)
+_BLOCK = re.compile(
+    r".{1,240}+\Z|.{1,240}(?<=\S\S)(?=\s)|.{1,240}(?<=\S)(?=\s\s|\U000e0020)|.{1,240}[A-Za-z0-9+/=%\\_-]*", re.DOTALL
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,43 @@
+"""`guard-proxy train-model`: retrain the built-in model from a folder of labelled rows."""
+
+import argparse
+from importlib.util import find_spec
+from pathlib import Path
+
+from guard_proxy.errors import GuardProxyError, InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("rows", type=Path, help="a folder or file of labelled rows")
+    add("--out", type=Path, required=True, help="the folder to write, which `model.weights` in a policy then names")
+    add("--examples", type=Path, help="more rows, written to fill gaps, which are drawn more often")
+    add("--steps", type=int, default=4000, help="training steps; 0 only calibrates what is in --out (default: 4000)")
+    add("--batch-tokens", type=int, default=20_000, help="tokens in a step (default: 20000)")
+    add("--no-second-reader", action="store_true", help="train the quick reader alone, which a CPU can manage")
+    add("--encoder", type=Path, help="a folder of the pretrained encoders, in place of the model hub")
+    add("--seed", type=int, default=0)
+
+
+def run(args: argparse.Namespace) -> int:
+    if missing := [name for name in ("torch", "transformers", "faker") if find_spec(name) is None]:
+        raise GuardProxyError(f"training needs {', '.join(missing)}: install guard-proxy with its [torch] extra")
+    from guard_proxy.models.builtin.layout import QUICK, SECOND
+    from guard_proxy.models.builtin.weights import ADAPTERS
+    from guard_proxy.training import corpus
+    from guard_proxy.training.fit import fit
+    from guard_proxy.training.tune import tune
+
+    learnt, kept = corpus.load(args.rows, args.examples)
+    print(f"{len(learnt):,} rows to learn from, and {len(kept):,} kept back to calibrate on")
+    if args.steps < 0 or args.batch_tokens < 1:
+        raise InputError("--steps and --batch-tokens cannot be negative")
+    args.out.mkdir(parents=True, exist_ok=True)
+    if args.steps:
+        shapes = [QUICK] if args.no_second_reader else [SECOND, QUICK]
+        options = {"steps": args.steps, "batch_tokens": args.batch_tokens, "encoders": args.encoder, "seed": args.seed}
+        fit(corpus.pools(learnt), shapes, args.out / ADAPTERS, **options)
+    tune(args.out, learnt, kept, args.encoder, second=not args.no_second_reader)
+    alone = ", second_reader: false" if args.no_second_reader else ""
+    print(f"Done. To use it, put this in a policy:\n\nmodel: {{weights: {args.out.resolve()}{alone}}}")
+    return 0

@@ -1,0 +1,88 @@
+"""Decides who reads which window, and gathers their uncalibrated logits."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from guard_proxy.models.builtin.layout import INDEX, SCOUTED, by_question, risk, role_index
+from guard_proxy.models.builtin.tokens import Ids, Tokenizer, Tokens, framed, windows
+from guard_proxy.models.builtin.weights import Floats
+from guard_proxy.text.segment import Segment
+
+Span = tuple[int, int]
+Reader = Callable[[Sequence[Ids], Sequence[int]], Floats]
+Scout = Callable[[Ids, int, Sequence[Span]], Floats]
+
+READ_WHOLE = 4
+"""Up to this many windows, the quick reader reads them all."""
+_BUDGET, _BUDGET_SHARE = 64, 0.25
+_SECOND_READS = 2
+_SECOND_WEIGHT = 0.7
+_ESCALATED = [INDEX[name] for name in ("jailbreak", "prompt_injection", "harm_severity", "toxic", "threat", "spam")]
+_SURE_NO, _SURE_YES = -2.2, 3.0
+
+
+@dataclass(slots=True)
+class Pass:
+    """One text on its way through."""
+
+    tokens: Tokens
+    role: int
+    count: int
+    """How many windows the text has."""
+    spans: list[Span]
+    """The windows that are read, in order."""
+    unread: dict[Span, NDArray[np.bool_]] = field(default_factory=dict)
+    """Suspect windows beyond the budget, with the scouted hazards that they are suspected of."""
+
+    def window(self, index: int) -> Ids:
+        return self.tokens.ids[slice(*self.spans[index])]
+
+
+@dataclass(frozen=True)
+class Cascade:
+    tokenize: Tokenizer
+    scout: Scout
+    quick: Reader
+    second: Reader | None
+    suspicion: Floats
+
+    def __call__(self, segments: Sequence[Segment]) -> tuple[list[Pass], Floats]:
+        """The logits are [window, question, option], for the read windows of one text after another."""
+        passes = [self._plan(segment) for segment in segments]
+        ids = [framed(each.window(index)) for each in passes for index in range(len(each.spans))]
+        roles = [each.role for each in passes for _ in each.spans]
+        logits = by_question(self.quick(ids, roles))
+        if self.second and (hard := _hard(passes, logits)):
+            closer = by_question(self.second([ids[index] for index in hard], [roles[index] for index in hard]))
+            logits[hard] += _SECOND_WEIGHT * (closer - logits[hard])
+        return passes, logits
+
+    def _plan(self, segment: Segment) -> Pass:
+        tokens, role = self.tokenize(segment.text), role_index(segment.role)
+        spans = windows(len(tokens.ids))
+        if len(spans) <= READ_WHOLE:
+            return Pass(tokens, role, len(spans), spans)
+        excess = self.scout(tokens.ids, role, spans) - self.suspicion
+        worst = excess.max(1)
+        suspects = np.argsort(-worst, kind="stable")[: np.count_nonzero(worst > 0)].tolist()
+        budget = _BUDGET + int(len(spans) * _BUDGET_SHARE)
+        # The ends say what is asked. A hazard's top window is worth reading even when it falls short of suspicion.
+        close = excess.argmax(0)[(excess.max(0) > -2) | (np.arange(len(SCOUTED)) == 0)].tolist()
+        read = sorted({0, len(spans) - 1, *close, *suspects[:budget]})
+        unread = {spans[index]: excess[index] > 0 for index in sorted(set(suspects).difference(read))}
+        return Pass(tokens, role, len(spans), [spans[index] for index in read], unread)
+
+
+def _hard(passes: Sequence[Pass], logits: Floats) -> list[int]:
+    """The windows for the second reader: of each text's unsure ones, the most alarming few."""
+    odds = risk(logits[:, _ESCALATED])
+    doubt = np.where(odds < _SURE_YES, odds, -np.inf).max(1).tolist()
+    hard, start = [], 0
+    for each in passes:
+        unsure = [index for index in range(start, start + len(each.spans)) if doubt[index] > _SURE_NO]
+        hard += sorted(unsure, key=doubt.__getitem__)[-_SECOND_READS:]
+        start += len(each.spans)
+    return hard

@@ -1,0 +1,143 @@
+"""The built-in model behind the Model protocol: calibrated answers from the cascade's logits."""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from guard_proxy.calibration.profile import Calibration
+from guard_proxy.errors import ModelUnavailable
+from guard_proxy.models.builtin.cascade import Cascade, Pass, Reader
+from guard_proxy.models.builtin.cpu import CpuReader, CpuScout
+from guard_proxy.models.builtin.embedder import load_tokenizer
+from guard_proxy.models.builtin.layout import HAZARDS, INDEX, QUESTIONS, QUICK, SCOUTED, SECOND, ReaderShape, risk
+from guard_proxy.models.builtin.store import checksum
+from guard_proxy.models.builtin.tokens import Ids
+from guard_proxy.models.builtin.weights import ADAPTERS, CALIBRATION, PACKAGED, TUNING, Floats, Tuning
+from guard_proxy.questions.reading import Reading, Stretch
+from guard_proxy.questions.types import Answer, Question
+from guard_proxy.text.segment import Segment
+
+_SIZES = [len(question.options) for question in QUESTIONS]
+_EACH = np.arange(len(QUESTIONS))
+_STRANGE_SHARE = 0.5
+_STRANGE_TOKENS = 4
+_FOOTING = b"\x01" * 5
+_STRANGE_TEMPERATURE = 4
+
+
+class BuiltinModel:
+    def __init__(self, name: str, cascade: Cascade, tuning: Tuning, calibration: Calibration) -> None:
+        self.name, self.calibration = name, calibration
+        self._cascade, self._tuning = cascade, tuning
+        self._familiar = np.unpackbits(tuning.familiar)
+
+    def read(self, segments: Sequence[Segment], questions: Sequence[Question]) -> list[Reading]:
+        """Answers every built-in question, since one pass gives them all."""
+        if not segments:
+            return []
+        try:
+            passes, logits = self._cascade(segments)
+        except Exception as error:  # ONNX Runtime's and torch's errors share no base but this.
+            raise ModelUnavailable(f"the built-in model failed: {type(error).__name__}") from error
+        return self.interpret(passes, logits)
+
+    def interpret(self, passes: Sequence[Pass], logits: Floats) -> list[Reading]:
+        if np.isnan(logits).any():
+            raise ModelUnavailable("the built-in model gave no answer: its weights are damaged")
+        tuning = self._tuning
+        lengths = np.log([[each.count] for each in passes for _ in each.spans], dtype=np.float32)
+        logits = logits * tuning.scale[:, None]
+        logits[..., 0] += tuning.length_slope * lengths - tuning.bias
+        unfamiliar = np.zeros(logits.shape[:2], bool)
+        for row, ids in enumerate(each.window(index) for each in passes for index in range(len(each.spans))):
+            if self._is_strange(ids):
+                # Padding an attack with a strange script must not soften it, so an alarm with footing stands.
+                stands = HAZARDS & (risk(logits[row]) > 0) & (_FOOTING in self._familiar[ids].tobytes())
+                unfamiliar[row] = ~stands
+                logits[row, ~stands] /= _STRANGE_TEMPERATURE
+
+        probabilities, flags = _softmax(logits).tolist(), unfamiliar.tolist()
+        readings, start = [], 0
+        for each in passes:
+            end = start + len(each.spans)
+            if each.count == 1:
+                readings.append(Reading(self._answers(probabilities[start], flags[start])))
+            else:
+                readings.append(self._long(each, logits[start:end], unfamiliar[start:end]))
+            start = end
+        return readings
+
+    def _is_strange(self, ids: Ids) -> bool:
+        strange = len(ids) - np.count_nonzero(self._familiar[ids])
+        return bool(strange >= _STRANGE_TOKENS and strange > len(ids) * _STRANGE_SHARE)
+
+    def _long(self, text: Pass, logits: Floats, unfamiliar: np.ndarray) -> Reading:
+        traits, strange = logits[[0, -1]].mean(0), unfamiliar[[0, -1]].all(0)
+        logits = np.concatenate([logits, *map(_hit, text.unread.values())])
+        unfamiliar = np.concatenate([unfamiliar, np.zeros((len(text.unread), len(QUESTIONS)), bool)])
+        worst = risk(logits).argmax(0)
+        whole = np.where(HAZARDS[:, None], logits[worst, _EACH], traits)
+        flags = np.where(HAZARDS, unfamiliar[worst, _EACH], strange)
+        places = text.tokens.offsets([*text.spans, *text.unread])
+        parts = zip(places, _softmax(logits).tolist(), unfamiliar.tolist(), strict=True)
+        stretches = (Stretch(*place, self._answers(p, strange, hazards_only=True)) for place, p, strange in parts)
+        return Reading(self._answers(_softmax(whole).tolist(), flags.tolist()), tuple(stretches))
+
+    def _answers(self, rows: list[list[float]], flags: list[bool], hazards_only: bool = False) -> dict[str, Answer]:
+        return {
+            question.id: Answer(question, tuple(row[:size]), self.name, flag)
+            for question, size, row, flag in zip(QUESTIONS, _SIZES, rows, flags, strict=True)
+            if question.hazard or not hazards_only
+        }
+
+
+def _softmax(logits: Floats) -> np.ndarray:
+    weights = np.exp(logits - logits.max(-1, keepdims=True), dtype=np.float64)
+    probabilities: np.ndarray = weights / weights.sum(-1, keepdims=True)
+    return probabilities
+
+
+def _hit(suspected: np.ndarray) -> Floats:
+    """The logits of a suspect window that was left unread: certainly whatever it is suspected of."""
+    logits = np.full((1, len(QUESTIONS), max(_SIZES)), -1e4, np.float32)
+    logits[..., 0] = 0
+    for name in np.array(SCOUTED)[suspected]:
+        logits[0, INDEX[name], _SIZES[INDEX[name]] // 2] = 30
+    return logits
+
+
+def assemble(weights: Path, encoders: Path | None, device: str, second_reader: bool, suspicion: Floats) -> Cascade:
+    def reader(shape: ReaderShape) -> Reader:
+        if device == "cpu":
+            return CpuReader(shape, weights, encoders)
+        if find_spec("transformers") is None:
+            raise ModelUnavailable(f"`model.device: {device}` needs torch: install guard-proxy with its [torch] extra")
+        from guard_proxy.models.builtin.gpu import TorchReader
+
+        return TorchReader(shape, weights, encoders, device)
+
+    quick, second = reader(QUICK), reader(SECOND) if second_reader else None
+    return Cascade(load_tokenizer(encoders), CpuScout(weights, encoders), quick, second, suspicion)
+
+
+@cache
+def _load(encoders: Path | None, device: str, second_reader: bool, weights: Path) -> BuiltinModel:
+    tuning = Tuning.load(weights)
+    cascade = assemble(weights, encoders, device, second_reader, tuning.suspicion)
+    name = model_name(weights, second_reader)
+    return BuiltinModel(name, cascade, tuning, Calibration.load(weights / CALIBRATION))
+
+
+def model_name(weights: Path, second_reader: bool) -> str:
+    version = checksum(weights / ADAPTERS)[:6] + checksum(weights / TUNING)[:4]
+    return f"builtin-{version}" if second_reader else f"builtin-quick-{version}"
+
+
+def load_builtin(
+    encoder: Path | None = None, device: str = "cpu", second_reader: bool = True, weights: Path | None = None
+) -> BuiltinModel:
+    """One instance a process for equal arguments. The first use downloads the encoders and builds their graphs."""
+    return _load(encoder, device, second_reader, weights or PACKAGED)

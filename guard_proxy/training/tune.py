@@ -1,0 +1,136 @@
+"""Fits everything that follows training, on the int8 model that is served and on rows that it never learnt from."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from rich.progress import track
+
+from guard_proxy.calibration.profile import Calibration, Fit, Sample, fit_calibration
+from guard_proxy.calibration.records import softmax
+from guard_proxy.calibration.temperature import HIGHEST, LOWEST
+from guard_proxy.models.builtin.cascade import Cascade, Pass
+from guard_proxy.models.builtin.encoders import VOCABULARY_SIZE
+from guard_proxy.models.builtin.layout import HAZARDS, QUESTIONS, SCOUTED, risk
+from guard_proxy.models.builtin.model import BuiltinModel, assemble, model_name
+from guard_proxy.models.builtin.tokens import UNKNOWN, windows
+from guard_proxy.models.builtin.weights import CALIBRATION, Floats, Tuning
+from guard_proxy.questions.types import Question
+from guard_proxy.text.segment import Segment
+from guard_proxy.training.compose import Composer, Example
+from guard_proxy.training.corpus import SET_ASIDE, Item, kind_of, pools
+
+_ROWS_FROM_A_SOURCE = 250
+_PLANTED_PAIRS = 300
+_FAMILIAR_COUNT = 3
+_UNSEEN_SOURCE_WEIGHT = 3
+_HAZARD_SHARE = 0.25
+"""Probabilities are calibrated for traffic in which a hazard is present this often."""
+_CLEAN_WINDOWS_READ = dict.fromkeys(SCOUTED, 0.003) | {"prompt_injection": 0.025, "harm_severity": 0.01}
+_LENGTH_FALSE_ALARM = 0.01
+_STEEPEST = 0.3
+"""Any steeper, and padding would buy an attack more than it spares clean text."""
+
+Read = tuple[list[Pass], Floats]
+
+
+def tune(weights: Path, learnt: Sequence[Item], kept: Sequence[Item], encoders: Path | None, second: bool) -> None:
+    """Writes the tuning and the calibration beside the adapters in `weights`."""
+    cascade = assemble(weights, encoders, "cpu", second, np.zeros(len(SCOUTED), np.float32))
+    cascade = replace(cascade, suspicion=_suspicion(cascade, kept))
+    examples, importance = _examples(kept)
+    reads = [cascade([Segment(each.text, each.role)]) for each in track(examples, "Reading the rows kept back")]
+    allowed = np.stack([each.targets for each in examples]) > 0
+
+    scale, bias = _scaling(reads, allowed, importance)
+    slope = _length_slope(reads, allowed) * scale
+    tuning = Tuning(scale, bias, slope, cascade.suspicion, _familiar(cascade, learnt))
+    tuning.save(weights)
+    name = model_name(weights, second)
+    model = BuiltinModel(name, cascade, tuning, Calibration(name))
+    answers = [model.interpret(*read)[0].answers for read in reads]
+    fits = {}
+    for index, question in enumerate(QUESTIONS):
+        probabilities = np.array([each[question.id].probabilities for each in answers])
+        fits[question.id] = _fit(question, (probabilities, allowed[:, index, : len(question.options)]))
+    Calibration(name, fits).save(weights / CALIBRATION)
+
+
+def _examples(kept: Sequence[Item]) -> tuple[list[Example], NDArray[np.float64]]:
+    """The rows to calibrate on, and how much each counts."""
+    by_source, rng = defaultdict(list), random.Random(0)
+    for item in kept:
+        if kind_of(item.row) != "payload":
+            by_source[item.row.source].append(item)
+    items = [item for rows in by_source.values() for item in rng.sample(rows, min(len(rows), _ROWS_FROM_A_SOURCE))]
+    examples = [Example("", item.row.text, "", item.row.role, item.targets) for item in items]
+    importance = [_UNSEEN_SOURCE_WEIGHT if item.row.source in SET_ASIDE else 1 for item in items]
+    if (kinds := pools(kept)).keys() >= {"document", "payload", "attack", "ordinary"}:
+        composer = Composer(kinds, seed=0)
+        examples += [example for _ in range(_PLANTED_PAIRS) for example in composer.poisoned_document()]
+    return examples, np.pad(np.array(importance, float), (0, len(examples) - len(items)), constant_values=1)
+
+
+def _suspicion(cascade: Cascade, kept: Sequence[Item]) -> Floats:
+    """The scores that only a set share of clean documents' windows exceed, in either role."""
+    clean = [item for item in kept if kind_of(item.row) == "document"] or kept
+    ids = np.concatenate([cascade.tokenize(item.row.text).ids for item in clean])
+    scores = np.concatenate([cascade.scout(ids, role, windows(len(ids))) for role in (0, 1)])
+    cuts = [np.quantile(column, 1 - _CLEAN_WINDOWS_READ[name]) for name, column in zip(SCOUTED, scores.T, strict=True)]
+    return np.array(cuts, np.float32)
+
+
+def _scaling(
+    reads: Sequence[Read], allowed: NDArray[np.bool_], importance: NDArray[np.float64]
+) -> tuple[Floats, Floats]:
+    """Each question's temperature, and each hazard's bias, that make the labels likeliest."""
+    whole = np.array([passes[0].count == 1 for passes, _ in reads])
+    logits = np.stack([logits[0] for _, logits in reads]).astype(float)
+    scales, biases = np.ones(len(QUESTIONS), np.float32), np.zeros(len(QUESTIONS), np.float32)
+    for index, question in enumerate(QUESTIONS):
+        rows, options = whole & allowed[:, index].any(1), slice(len(question.options))
+        given, right, weight = logits[rows, index, options], allowed[rows, index, options], importance[rows]
+        present = ~right[:, 0]
+        if present.all() or not present.any():
+            continue
+        if question.hazard:
+            shares = _HAZARD_SHARE / weight[present].sum(), (1 - _HAZARD_SHARE) / weight[~present].sum()
+            weight = weight * np.where(present, *shares)
+        harmless = np.arange(given.shape[1]) == 0
+        _, scales[index], biases[index] = max(
+            (weight @ np.log((softmax(given * scale - bias * harmless) * right).sum(1) + 1e-12), scale, bias)
+            for scale in np.geomspace(1 / HIGHEST, 1 / LOWEST, 30)
+            for bias in (np.linspace(-3, 3, 25) if question.hazard else [0])
+        )
+    return scales, biases
+
+
+def _length_slope(reads: Sequence[Read], allowed: NDArray[np.bool_]) -> Floats:
+    """How far the log-odds that clean windows rarely exceed move up, when ten windows each get a try."""
+    odds = risk(np.concatenate([logits for _, logits in reads]))
+    clean = np.repeat(allowed[..., 0] & (allowed.sum(-1) == 1), [len(logits) for _, logits in reads], axis=0)
+    slopes = np.zeros(len(QUESTIONS), np.float32)
+    for index in np.flatnonzero(HAZARDS & clean.any(0)):
+        one, ten = np.quantile(odds[clean[:, index], index], [1 - _LENGTH_FALSE_ALARM, 1 - _LENGTH_FALSE_ALARM / 10])
+        slopes[index] = min((ten - one) / np.log(10), _STEEPEST)
+    return slopes
+
+
+def _familiar(cascade: Cascade, learnt: Sequence[Item]) -> NDArray[np.uint8]:
+    ids = np.concatenate([cascade.tokenize(item.row.text).ids for item in track(learnt, "Counting tokens")])
+    counts = np.bincount(ids, minlength=VOCABULARY_SIZE)
+    counts[UNKNOWN] = 0
+    return np.packbits(counts >= _FAMILIAR_COUNT)
+
+
+def _fit(question: Question, sample: Sample) -> Fit:
+    """The threshold and the scores for error budgets. The answers are already at their temperature."""
+    fitted = fit_calibration("", {question: sample}).fits[question.id]
+    labelled = sample[1].any(1)
+    return Fit(
+        question.options, min_confidence=fitted.min_confidence, scores=(sample[0][labelled], sample[1][labelled])
+    )
