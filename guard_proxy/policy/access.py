@@ -1,6 +1,7 @@
 """The policy's `keys` and `limits` sections: who may call, and how much."""
 
 import hashlib
+import re
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
@@ -21,7 +22,7 @@ class KeyConfig(Rates):
     """One named client key. Its own rates replace those under `limits`."""
 
     key: SecretStr | None = Field(None, description="The key itself, usually ${A_VARIABLE}.")
-    sha256: str | None = Field(None, pattern=r"^[0-9a-fA-F]{64}$", description="The key's SHA-256, in hex.")
+    sha256: str | None = Field(None, description="The key's SHA-256, in hex.")
     admin: bool = Field(False, description="This key also opens the console.")
 
     @property
@@ -37,6 +38,8 @@ class KeyConfig(Rates):
     def _check_source(self) -> Self:
         if (self.key is None) == (self.sha256 is None):
             raise ValueError("a key needs either `key` or `sha256`")
+        if self.sha256 is not None and not re.fullmatch(r"[0-9a-fA-F]{64}", self.sha256):
+            raise ValueError('`sha256` is 64 hex digits, as `printf %s "$KEY" | sha256sum` prints them')
         if self.key is not None and not self.key.get_secret_value().strip():
             raise ValueError("the key is empty")
         return self

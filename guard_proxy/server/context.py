@@ -8,11 +8,11 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
-from guard_proxy.log.writer import DecisionLog
 from starlette.requests import Request
 
 from guard_proxy.errors import ModelUnavailable, Overloaded
 from guard_proxy.guard import Guard
+from guard_proxy.log.writer import DecisionLog
 from guard_proxy.models.protocol import Model
 from guard_proxy.policy.decision import Decision
 from guard_proxy.policy.verdict import Fired
@@ -90,12 +90,16 @@ class Context:
 
     async def decide(self, submission: Submission, all_answers: bool = False) -> Decision:
         """Raises Refusal."""
+        return (await self.decide_batch([submission], all_answers))[0]
+
+    async def decide_batch(self, submissions: Sequence[Submission], all_answers: bool = False) -> list[Decision]:
+        """For the submissions of one client. Raises Refusal."""
         parts = self._live.parts
-        if parts.rates.token_limit(submission.key):
-            await self.spend(submission.key, submission.tokens)
+        if submissions and parts.rates.token_limit(submissions[0].key):
+            await self.spend(submissions[0].key, sum(submission.tokens for submission in submissions))
         try:
             with self.tracing.screening() if self.tracing else nullcontext():
-                return await parts.guard.adecide(submission, all_answers)
+                return await parts.guard.adecide_batch(submissions, all_answers)
         except ModelUnavailable as error:
             raise self.unavailable(error) from error
 
@@ -138,7 +142,6 @@ class Context:
         self._drift.observe(outcome.abstained)
         parts.log.record(
             decision,
-            parts.guard,
             upstream=upstream,
             status=status,
             upstream_seconds=upstream_seconds,

@@ -1,6 +1,5 @@
 """Errors of our own, in the shape that the caller's SDK can read."""
 
-from guard_proxy.wire.dialects import DIALECTS
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -9,6 +8,7 @@ from guard_proxy.errors import InputError, ModelUnavailable
 from guard_proxy.server.refusal import Refusal
 from guard_proxy.wire.body import TooLarge, UnsupportedEncoding
 from guard_proxy.wire.dialect import Dialect
+from guard_proxy.wire.dialects import DIALECTS
 
 
 def dialect_of(request: Request) -> Dialect:

@@ -5,10 +5,9 @@ import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from guard_proxy.log.writer import DecisionLog
-
 from guard_proxy.errors import GuardProxyError
 from guard_proxy.guard import Guard
+from guard_proxy.log.writer import DecisionLog
 from guard_proxy.models.protocol import Model
 from guard_proxy.policy.policy import Policy
 from guard_proxy.server.keys import Keys

@@ -11,9 +11,7 @@ import orjson
 from guard_proxy.policy.upstreams import ECHO
 from guard_proxy.upstream.messages import UpstreamReply, UpstreamRequest
 
-NOTICE = (
-    "This is guard-proxy's built-in echo upstream, not a model. Use --upstream URL or a policy to reach a real one."
-)
+NOTICE = "This is guard-proxy's built-in echo upstream, not a model. Name a real one with --upstream or a policy."
 _MOST_ECHOED = 2000
 _DIMENSIONS = 8
 

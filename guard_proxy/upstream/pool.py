@@ -82,8 +82,8 @@ class Upstreams:
             raise UpstreamError(
                 400,
                 f'upstream "{name}" speaks the {chosen.config.dialect} dialect, but {request.path} is of the '
-                f"{request.dialect.api} dialect, and guard-proxy does not translate. Call it in its own dialect, correct its "
-                "`dialect`, or make it a `litellm` upstream",
+                f"{request.dialect.api} dialect, and guard-proxy does not translate. Call it in its own dialect, "
+                "correct its `dialect`, or make it a `litellm` upstream",
                 name,
             )
         listed = [self._upstreams[each] for each in dict.fromkeys((name, *chosen.config.fallback))]
