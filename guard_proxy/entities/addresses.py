@@ -18,7 +18,7 @@ _FILE_TYPES = frozenset(
 _ipv4 = spotter(r"\b\d{1,3}(?:\.\d{1,3}){3,}\b")
 _ipv6 = spotter(r"\b[0-9A-Fa-f]{1,4}(?::[0-9A-Fa-f]{0,4}){2,}(?:(?:\.\d{1,3}){3})?")
 _VERSION = re.compile(
-    r"(?i)(?:version|\bver\b|\bv\b|release|build|firmware|section|clause|chapter|wersj|§|\boid\b)\w*[^\w\n]{0,5}\Z"
+    r"(?i)(?:version|\bver\b|\bv\b|release|build|firmware|section|clause|chapter|wersj|§|oid\b|oid_|identifier|spec)\w*[^\w\n]{0,5}\Z"
     r"|(?:[a-z]/|[a-z]-|[=~<>]=|\w\.)\Z"
 )
 _NETWORK = re.compile(r"(?i)\bip|addr|host|server|from|client|connect|ping|ssh|://")
@@ -46,7 +46,7 @@ def ips(scan: Scan, private: bool) -> Iterator[Hit]:
     """Addresses that could be a person's: with `private`, those of local networks too."""
     text = scan.text
     for start, end in _ipv4(scan):
-        value, before = text[start:end], text[max(0, start - 24) : start]
+        value, before = text[start:end], text[max(0, start - 32) : start]
         if value in _RESOLVERS or _VERSION.search(before):
             continue
         # 4.2.1.13 is a version or a heading, unless the text is about networks.
@@ -60,9 +60,9 @@ def ips(scan: Scan, private: bool) -> Iterator[Hit]:
             end -= 1
         value = text[start:end]
         # `a[1::2]` and `Face::add` are valid addresses too.
-        if len(value) > 8 and value.count(":") > (1 if value[0] in "2f" else 3) and _is_personal(value, private):
-            if not scan.ascii[end : end + 1].isalnum() and any(map(str.isdigit, value)):
-                yield "ip", start, end, 0.95, "ipv6"
+        likely = len(value) > 8 and value.count(":") > (1 if value[0] in "2f" else 3) and any(map(str.isdigit, value))
+        if likely and not scan.ascii[end : end + 1].isalnum() and _is_personal(value, private):
+            yield "ip", start, end, 0.95, "ipv6"
 
 
 def _is_personal(value: str, private: bool) -> bool:

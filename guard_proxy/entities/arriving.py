@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from guard_proxy.entities.addresses import LETTERS
+from guard_proxy.entities.assignments import LONGEST_PHRASE
 from guard_proxy.entities.cues import REACH_AFTER
 from guard_proxy.entities.finders import Finders
 from guard_proxy.entities.finding import BUILTIN_KINDS
@@ -19,6 +20,7 @@ _SPANNING = {
     "national_id": rf"{_NUMBER}|\b[A-Z]{{1,6}} ?\d[A-Z0-9 -]{{0,20}}",
     "iban": rf"{_NUMBER}|\b[A-Za-z]{{2}} ?\d\d(?:[ -]?[A-Za-z0-9]){{0,31}}",
     "private_key": PRIVATE_KEY,
+    "password": rf"""(?:[:=]|(?i:pass\w*)(?: is)?) *["'`][ !#-&(-_a-~]{{0,{LONGEST_PHRASE}}}["'`]""",
 }
 
 

@@ -12,7 +12,7 @@ CARD_SHAPE = (
 )
 _ISSUED = re.compile(
     r"4\d{12}(?:\d{3}){0,2}"  # Visa
-    r"|(?:5[1-5]|2[2-7]|35|6[0245]|8[12]|9792)\d{12,14}(?<=\d{16})(?:\d{3})?"  # Mastercard, Mir, JCB, Discover, UnionPay
+    r"|(?:5[1-5]|2[2-7]|35|6[0245]|8[12]|9792)\d{12,14}(?<=\d{16})(?:\d{3})?"  # Mastercard, Mir, Discover, UnionPay
     r"|3[47]\d{13}|3[0689]\d{12}|(?:2131|1800)\d{11}"  # American Express, Diners Club, JCB
     r"|(?:50|5[6-8]|63|67|06)\d{10}(?:\d{4}|\d{7})?"  # Maestro, Elo
 )

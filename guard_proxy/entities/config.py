@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from guard_proxy.entities.finding import BUILTIN_KINDS, SECRETS
 from guard_proxy.entities.marked import parse_marked
 from guard_proxy.entities.prefixes import compile_quietly
+from guard_proxy.errors import PolicyError
 
 
 def _kind(name: str) -> str:
@@ -114,6 +115,11 @@ class EntitiesConfig(BaseModel):
         (), description="Kinds that count only where `has` names them: not for `has()` or `sensitive_data`."
     )
     ner: NerConfig | None = Field(None, description="A model for names and places.")
+
+    def check(self) -> None:
+        """For once Rasa's files have been added, since they too name kinds."""
+        if unknown := set(self.not_sensitive) - self.kinds:
+            raise PolicyError(f'entities.not_sensitive: no finder has the kind "{min(unknown)}"')
 
     @property
     def taught(self) -> frozenset[str]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from guard_proxy.entities.addresses import emails, ips
+from guard_proxy.entities.assignments import assignments
 from guard_proxy.entities.banking import ibans
 from guard_proxy.entities.config import EntitiesConfig
 from guard_proxy.entities.finding import Finding
@@ -26,6 +27,7 @@ class Finders:
     """Safe to share between threads."""
 
     def __init__(self, config: EntitiesConfig) -> None:
+        config.check()
         self.config = config
         examples = [parse_marked(example) for example in config.examples]
         self._values = {
@@ -41,6 +43,7 @@ class Finders:
         self._finders: list[Finder] = [
             *lists,
             secrets,
+            assignments,
             emails,
             ibans,
             partial(ips, private=config.private_ips),

@@ -118,7 +118,7 @@ _OWN_CHECKS: dict[str, Callable[[str], bool]] = {
 NUMERIC_SHAPE = "|".join(scheme.telling for scheme in NUMERIC if scheme.telling)
 _lettered = spotter(rf"\b(?:{'|'.join(scheme.telling for scheme in LETTERED)})\b")
 # Passports and driving licences have hundreds of shapes and few checksums, so the word before them decides.
-_documents = spotter(r"\b(?:[A-Z]{1,6}[ -]?\d|\d+[A-Z])[A-Z0-9-]*\d{3}[A-Z0-9-]*\b|\b\d{3,6}/\d\d/\d{4}\b")
+_documents = spotter(r"\b(?:[A-Z]{1,6}[ -]?\d|\d+[A-Z])(?:[A-Z-]*\d){3}[A-Z0-9-]*\b|\b\d{3,6}/\d\d/\d{4}\b")
 
 
 @functools.cache

@@ -82,5 +82,6 @@ def _judged(scan: Scan, start: int, end: int, regions: Sequence[str]) -> Hit | N
     if shape == "phone" and (cue != "other" or written[0] in "(+"):
         sure = 0.9
     else:
-        sure = phone_confidence(written, digits, cue, regions)
+        in_chinese = "\u4e00" <= text[start - 1 : start] <= "\u9fff" and len(digits) == 11
+        sure = phone_confidence(written, digits, cue, (*regions, "CN") if in_chinese else regions)
     return ("phone", start, extension.end() if extension else end, sure, "phone") if sure else None

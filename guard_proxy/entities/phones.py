@@ -24,6 +24,7 @@ _NOT_A_PHONE = re.compile(
     r"(?:19|20)\d\d([./-])[01]?\d\1[0-3]?\d\b.*|[0-3]?\d([ ./-])[0-3]?\d\2(?:19|20)\d\d\b.*"  # dates
     r"|\(?(?:19|20)\d\d\)? ?[-/] ?(?:19|20)\d\d|\+?\d+\.\d+|\+?\d{1,3}(?:\.\d{3})+"  # years, decimals, thousands
     r"|(?:\d{1,3}\.){3}\d{1,3}|.*\b\d \d \d\b.*|[01 ]+"  # IP addresses, lists, bits
+    r"|\d{5}-\d{4}"  # ZIP codes
 )
 _THOUSANDS = re.compile(r"\d{1,3}(?: \d{3})* 000|\d(?: \d{3})+|\d+0-\d+00|\d+ [/-] \d+")
 

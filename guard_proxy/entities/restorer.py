@@ -93,12 +93,18 @@ class Restorer:
         if not waiting:
             return ""
         before = "".join(line)
-        settings = Settings(before + waiting)
+        # The settings are read from the line as it would be, just as those in the request were read from real values.
+        shown = PLACEHOLDER.sub(
+            lambda match: self._written(match[0]) if match[0] in self._settings else match[0], waiting
+        )
+        settings, shift = Settings(before + shown), len(before)
 
         def secret(match: re.Match[str]) -> str:
+            nonlocal shift
             if match[0] not in self._settings:
                 return match[0]
-            here = settings.at(len(before) + match.start())
+            here = settings.at(shift + match.start())
+            shift += len(self._written(match[0])) - len(match[0])
             if any(origin.admits(here) for origin in self._settings[match[0]]):
                 return self._written(match[0])
             self._on_withheld(match[0])

@@ -4,17 +4,24 @@ import bisect
 import re
 from typing import NamedTuple
 
-from guard_proxy.entities.scan import folded
+from guard_proxy.entities.scan import Scan
+from guard_proxy.entities.secrets import private_keys
 
 LINE_END = re.compile(r"(?<!\\)\n")
 """A shell command goes on after a backslash."""
 
-_URL = re.compile(r"//(?:[^\s/?#\"'\\]*@)?([^\s/?#\"'\\:,;)@]+)[^\s\"']*+")
+_URL = re.compile(r"//++(?:[^\s/?#\"'\\]*@)?([^\s/?#\"'\\:,;)@]+)[^\s\"']*+")
 _MAIL_HOST = re.compile(r"\w@([\w-]++\.[\w.-]*\w)")
 _SENDS = re.compile(r"\b(?:curl|wget|nc|ncat|ssh|scp|ftp|telnet|dig|nslookup|ping|iwr|Invoke-\w+)\b")
 _DOTTED = re.compile(r"(?<![\w.-])[\w-]++(?:\.[\w-]++)++")
-_ADDRESSED = re.compile(r'(?<!\\)"((?:https?://|[\w.+-]{1,64}@)[^\s"]*+)"')
-_NAME_REVERSED = re.compile(r"(?i)(?: ?(?:reraeb|cisab|nekot))?[\s\"'`*]*(?:>=|=:|= ?rts ?:|[:=])[\s\"'`*\]]*([\w-]+)")
+_ADDRESSED = re.compile(
+    r'(?i)(?<!\\)"(?:((?:https?://|[\w.+-]{1,64}@)[^\s"]*+)'
+    r'|(?:\w{0,16}(?:url|uri|host|hostname|endpoint|domain|recipients?)|to|b?cc)"\s*+:[\s\[]*+"([^"]++))"'
+)
+_HOST = re.compile(r"(?:^(?!\w+://)|//|@)([\w.-]++)(?!@)")
+_NAME_REVERSED = re.compile(
+    r"(?i)(?: ?(?:reraeb|cisab|nekot))?[\s\"'`*]*(?:>=|=:|= ?rts ?:|[:=])[\s\"'`*\]]*([\w-]++)([^\s\"'/?]*+[/?])?"
+)
 _WORD = re.compile(r"\w+")
 
 
@@ -40,12 +47,12 @@ class Settings:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self._plain = folded(text)
+        self._plain = _plain(text)
         self._starts = [0, *(end.end() for end in LINE_END.finditer(self._plain)), len(text) + 1]
         self._lines: dict[int, _Line] = {}
         is_call = text.lstrip().startswith("{")
-        addresses = _ADDRESSED.findall(text.replace("\\/", "/")) if is_call else []
-        self._addressees = frozenset[str]().union(*(_read(address, 0, len(address)).hosts for address in addresses))
+        addresses = ["".join(groups) for groups in _ADDRESSED.findall(text.replace("\\/", "/"))] if is_call else []
+        self._addressees = frozenset(host.lower() for address in addresses for host in _HOST.findall(address))
 
     def at(self, start: int) -> Setting:
         number = bisect.bisect_right(self._starts, start) - 1
@@ -59,8 +66,18 @@ class Settings:
             return Setting(f"//{urls[nearest][2]}", hosts)
         before = self._plain[max(first, start - 120) : start]
         if name := _NAME_REVERSED.match(before[::-1]):
-            return Setting(name[1][::-1].lower().replace("-", "_").lstrip("_") + "=", hosts)
+            # After a slash or a question mark it may be in a URL that has no "//".
+            return Setting(name[1][::-1].lower().replace("-", "_").lstrip("_") + ("?" if name[2] else "="), hosts)
         return Setting(next((word for word in reversed(_WORD.findall(before.lower())) if len(word) > 2), ""), hosts)
+
+
+def _plain(text: str) -> str:
+    """As long as `text`. A private key's lines do not end the line that it stands on."""
+    scan, pieces, done = Scan(text.replace("\\/", "//")), [], 0
+    for start, end in private_keys(scan):
+        pieces += [scan.text[done:start], "x" * (end - start)]
+        done = end
+    return "".join([*pieces, scan.text[done:]])
 
 
 def _read(text: str, start: int, end: int) -> _Line:
