@@ -1,0 +1,1 @@
+"""Questions that are taught by examples and keywords. NumPy only."""

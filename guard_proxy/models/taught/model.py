@@ -1,0 +1,99 @@
+"""The models that answer taught questions: one for examples, and one for keywords alone."""
+
+import hashlib
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from guard_proxy.calibration.profile import Calibration
+from guard_proxy.models.builtin.embedder import Embedder
+from guard_proxy.models.pieces import ends, merged, pieces, reading_of
+from guard_proxy.models.shortlist import cached_embed_fn
+from guard_proxy.models.taught.fit import TRAIT_CHARS, Embed, texts_of
+from guard_proxy.models.taught.grams import Floats
+from guard_proxy.models.taught.head import softmax
+from guard_proxy.models.taught.marks import Marks
+from guard_proxy.models.taught.store import fingerprint, head_for
+from guard_proxy.policy.lessons import Lesson
+from guard_proxy.questions.reading import Reading, Stretch
+from guard_proxy.questions.types import Answer, Question
+from guard_proxy.text.segment import Segment
+
+_HAZARD_CHARS = 300
+_FAMILIAR = 0.35
+"""The cosine with the nearest example under which a text is unlike them all."""
+_AKIN, _AKIN_WIDTH = 0.6, 0.05
+"""Where `otherwise` has no examples of its own, likeness alone must tell it from the rest, and so must be higher."""
+
+
+class ExampleModel:
+    """All of its questions share one pass of the encoder."""
+
+    def __init__(self, lessons: Collection[Lesson], embedder: Embedder, trained: Path | None = None) -> None:
+        keys = {lesson.question.id: fingerprint(lesson, embedder.name) for lesson in lessons}
+        self.name = _name("examples", keys)
+        self.calibration = Calibration(self.name)
+        self._embedder = embedder
+        embed = shared(embedder)
+        self._lessons = {lesson.question.id: (lesson, Marks(lesson)) for lesson in lessons}
+        self._fitted = {id: head_for(lesson, keys[id], embed, trained) for id, (lesson, _) in self._lessons.items()}
+
+    def read(self, segments: Sequence[Segment], questions: Sequence[Question]) -> list[Reading]:
+        return [self._reading(segment.text, questions) for segment in segments]
+
+    def _reading(self, text: str, questions: Sequence[Question]) -> Reading:
+        embed = shared(self._embedder)
+        traits = {each.id: self._answer(each, ends(text, TRAIT_CHARS), embed) for each in questions if not each.hazard}
+        hazards = [question for question in questions if question.hazard]
+        stretches = [
+            Stretch(start, end, {each.id: self._answer(each, text[start:end], embed) for each in hazards})
+            for start, end in (pieces(0, len(text), _HAZARD_CHARS) if hazards else ())
+        ]
+        return merged([Reading(traits), reading_of(stretches)]) if hazards else Reading(traits)
+
+    def _answer(self, question: Question, text: str, embed: Embed) -> Answer:
+        (lesson, marks), fitted = self._lessons[question.id], self._fitted[question.id]
+        given = texts_of([text], embed, marks)
+        probabilities = softmax(fitted.head.logits(given)[0].astype(float) / fitted.temperature)
+        likeness = 1.0 if given.marks.any() else float(fitted.head.likeness(given.vectors)[0])
+        if lesson.otherwise is None:
+            return Answer(question, tuple(probabilities.tolist()), self.name, unfamiliar=likeness < _FAMILIAR)
+        border = _FAMILIAR if lesson.otherwise in fitted.head.options else _AKIN
+        stranger = 1 / (1 + np.exp((likeness - border) / _AKIN_WIDTH))
+        probabilities *= 1 - stranger
+        probabilities[lesson.otherwise] += stranger
+        return Answer(question, tuple(probabilities.tolist()), self.name)
+
+
+class KeywordModel:
+    """Reads the whole text, and needs no encoder. Options that are all named share the probability by their counts."""
+
+    def __init__(self, lessons: Collection[Lesson]) -> None:
+        self.name = _name("keywords", {lesson.question.id: fingerprint(lesson, "") for lesson in lessons})
+        self.calibration = Calibration(self.name)
+        self._lessons = {lesson.question.id: (lesson, Marks(lesson)) for lesson in lessons}
+
+    def read(self, segments: Sequence[Segment], questions: Sequence[Question]) -> list[Reading]:
+        return [merged([self._reading(segment.text, question) for question in questions]) for segment in segments]
+
+    def _reading(self, text: str, question: Question) -> Reading:
+        lesson, marks = self._lessons[question.id]
+        counts: Floats = marks.counts(text)
+        if not counts.any() and lesson.otherwise is not None:
+            counts[lesson.otherwise] = 1
+        if question.hazard and counts[1:].any():
+            # Harmless words must not outvote a hit.
+            counts[0] = 0
+        weights = counts.astype(float) if counts.any() else np.ones(len(counts))
+        answer = Answer(question, tuple((weights / weights.sum()).tolist()), self.name, unfamiliar=not counts.any())
+        return Reading({question.id: answer})
+
+
+def shared(embedder: Embedder) -> Embed:
+    """Embeds a text once, however many questions are asked of it, for as long as the result is kept."""
+    return cached_embed_fn(embedder.embed, maxsize=20_000)
+
+
+def _name(kind: str, fingerprints: Mapping[str, str]) -> str:
+    return f"{kind}-{hashlib.sha256(repr(sorted(fingerprints.items())).encode()).hexdigest()[:12]}"
