@@ -33,7 +33,7 @@ class _Endpoint:
             await self._while_connected(call, receive, send)
 
     async def _while_connected(self, call: Call, receive: Receive, send: Send) -> None:
-        """A client that hangs up cancels whatever is being awaited for it: the guard, the upstream or its next chunk."""
+        """A client that hangs up cancels whatever is awaited for it: the guard, the upstream or its next chunk."""
         patience = asyncio.timeout(None)
 
         async def watch() -> None:

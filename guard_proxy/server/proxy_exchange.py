@@ -10,7 +10,7 @@ from typing import TypeVar
 from guard_proxy.errors import ModelUnavailable
 from guard_proxy.guard import Guard
 from guard_proxy.policy.decision import Decision
-from guard_proxy.policy.rules import STRENGTH, UNREADABLE
+from guard_proxy.policy.rules import STRENGTH, TOKEN_IDS, UNREADABLE
 from guard_proxy.replies import ReplyBlocked
 from guard_proxy.server.proxy_affinity import Affinity
 from guard_proxy.server.proxy_relay import Relay, failure
@@ -90,7 +90,7 @@ class _Turn:
         decision = self._decision
         if decision.blocked:
             message = f"The request was blocked by the content policy: {', '.join(decision.blockers)}"
-            if UNREADABLE in decision.blockers:
+            if UNREADABLE in decision.blockers or TOKEN_IDS in decision.blockers:
                 message += f" ({'; '.join(decision.submission.unreadable[:3])})"
             return self._blocked(message)
         if decision.response is not None:
