@@ -187,7 +187,7 @@ def test_edited_arguments_stay_json(action):
 
 
 def test_a_rule_on_the_request_applies_to_its_reply():
-    guard = guard_with(rule('domain == "code" and matches("MARKER")'), script={"python": {"domain": "code"}})
+    guard = guard_with(rule('domain == "code" and matches("MARKER")'), script={"verse": {"domain": "writing"}})
     assert stream(screen_of(guard, "in python"), ["MARKER "])[1]
     assert stream(screen_of(guard, "in verse"), ["MARKER "]) == (["MARKER ", ""], False)
 
@@ -213,9 +213,9 @@ def test_the_model_reads_a_bounded_multiple_of_the_reply():
 
 PIECES = [
     "ana@example.com", "202-555-0143", "+44 20 7946 0958", "4111 1111 1111 1111", "DE89 3704 0044 0532 0130 00",
-    'password = "correct horse"',
-    "93.184.216.34", "AB 12 34 56 C", API_KEY, JWT, PRIVATE_KEY, "Blue Falcon", "blue", "ORD 17", "password:", "hunt3r22",
-    "tel", "5550143", "(mobile)", "12", "MARKER", "MAR", "你好", CALM * 3,
+    "93.184.216.34", "AB 12 34 56 C", API_KEY, JWT, PRIVATE_KEY, "Blue Falcon", "blue", "ORD 17",
+    "password:", "hunt3r22", "tel", "5550143", "(mobile)", "12", "MARKER", "MAR", "你好",
+    'password = "correct horse"', CALM * 3,
 ]  # fmt: skip
 OWN = {"words": {"project": ["blue falcon"]}, "patterns": {"order": r"ORD \d+"}}
 GUARDS = [

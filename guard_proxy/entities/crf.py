@@ -58,8 +58,8 @@ class CrfFinder:
 
     def _tokens(self, scan: Scan) -> tuple[list[Span], Sentence]:
         spans = [token.span() for token in TOKEN.finditer(scan.text)]
-        # CRFsuite takes C strings of UTF-8.
-        text = scan.text.replace("\0", "?").encode(errors="replace").decode()
+        # CRFsuite takes C strings.
+        text = scan.text.replace("\0", "?")
         hints = _tags(spans, (hit[:3] for finder in self._hints for hit in finder(scan)))
         joined = [start > 0 and not text[start - 1].isspace() for start, _ in spans]
         return spans, Sentence([text[start:end] for start, end in spans], hints, joined)

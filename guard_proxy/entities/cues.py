@@ -81,7 +81,7 @@ def _cues(window: bytes) -> Iterator[tuple[Cue, int, int]]:
 
 @functools.lru_cache(maxsize=1024)
 def _heading_cue(heading: str) -> Cue | None:
-    cues = [cue for cue, _, _ in _cues(heading.encode(errors="replace"))]
+    cues = [cue for cue, _, _ in _cues(heading.encode())]
     return min(cues, key=list(_WORDS).index, default=None)
 
 
@@ -89,10 +89,10 @@ def cue_for(scan: Scan, start: int, end: int) -> Cue | None:
     """By the heading of its column, else the nearest cue before `text[start:end]`, else one just after it."""
     if (heading := scan.tables.heading(start)) and (cue := _heading_cue(heading[:REACH_BEFORE])):
         return cue
-    before = scan.text[max(0, start - REACH_BEFORE) : start].encode(errors="replace")
+    before = scan.text[max(0, start - REACH_BEFORE) : start].encode()
     if cue := _leading(before):
         return cue
-    after = scan.text[end : end + REACH_AFTER].partition("\n")[0].encode(errors="replace")
+    after = scan.text[end : end + REACH_AFTER].partition("\n")[0].encode()
     for cue, first, last in _cues(after):
         # In "1234567, phone: …" the cue is the next number's.
         if not re.search(rb"[\d.,;]", after[:first]) and not re.match(rb'"?\s*[:=.]? ?[\d+(]|"?:', after[last:]):

@@ -4,7 +4,7 @@ import json
 import re
 from typing import NamedTuple
 
-_MARK = re.compile(r"\[([^\[\]]+)\](?:\(([^():]+)(?::([^()]+))?\)|(\{[^{}]*\})|\[(\{[^\[\]]*\})\])")
+_MARK = re.compile(r"\[([^\[\]]+)\](?:\(([^():]+)(?::(?!//)([^()]+))?\)|(\{[^{}]*\})|\[(\{[^\[\]]*\})\])")
 
 
 class Mark(NamedTuple):

@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 from guard_proxy.entities.config import NerConfig
 from guard_proxy.entities.scan import Hit, Scan
@@ -23,7 +24,7 @@ class NerFinder:
         except ImportError:
             raise ModelUnavailable("entities.ner needs torch: pip install 'guard-proxy[torch]'") from None
         try:
-            self._classify = pipeline(
+            self._classify: Any = pipeline(
                 "token-classification", config.model, aggregation_strategy="first", stride=_OVERLAP_TOKENS, device="cpu"
             )
         except (OSError, ValueError) as error:
@@ -34,7 +35,7 @@ class NerFinder:
         self._config, self._lock = config, threading.Lock()
 
     def __call__(self, scan: Scan) -> Iterator[Hit]:
-        text = scan.text.encode(errors="replace").decode()
+        text = scan.text
         with self._lock:
             entities = self._classify(text) if text.strip() else []
         for entity in entities:

@@ -35,10 +35,15 @@ def folded(text: str) -> str:
     return text if text.isascii() else _FANCY.sub(lambda fancy: _PLAIN[fancy[0]], text)
 
 
+def encodable(text: str) -> str:
+    """With lone surrogates, which libraries in C refuse, replaced one for one."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 class Scan:
     def __init__(self, text: str) -> None:
-        self.original = text
-        self.text = folded(text)
+        self.original = encodable(text)
+        self.text = folded(self.original)
         # One byte a character: RE2 then needs no offsets converted, and Chinese next to a number is a word boundary.
         self.ascii = self.text.encode("ascii", "replace")
         self.tables = Tables(self.text)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from guard_proxy.entities.arriving import ArrivingFindings
 from guard_proxy.entities.finders import Finders
 from guard_proxy.entities.prefixes import unsettled
+from guard_proxy.entities.scan import encodable
 from guard_proxy.policy.watch import Watch
 
 CONTEXT = 256
@@ -44,7 +45,7 @@ class Holdback:
         if self._to_the_end or not text or self._size < self._next_look:
             return None
         start, known = len(self._context), self._context + "".join(self._held)
-        end, hits = self._settled(known, start)
+        end, hits = self._settled(encodable(known), start)
         if any(watch.patient for watch in hits):
             self._to_the_end = True
             return None
@@ -79,7 +80,7 @@ class Holdback:
                 (each.start, each.end, watch) for each in findings if each.end > start and each.kind in watch.kinds
             )
             for test in watch.patterns:
-                yield from ((*match.span(), watch) for match in test.regex.finditer(text, start))
+                yield from ((match.start(), match.end(), watch) for match in test.regex.finditer(text, start))
 
 
 def _passage_end(text: str, start: int, limit: int) -> int:
