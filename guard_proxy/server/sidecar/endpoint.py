@@ -15,6 +15,8 @@ from guard_proxy.wire.body import Json, dump, parse_body
 Handler = Callable[[Context, Json, str | None], Awaitable[Response]]
 """Takes the request's body and the name of the client's key."""
 
+MAX_BATCH = 2048
+
 Shape = TypeVar("Shape", bound=BaseModel)
 
 

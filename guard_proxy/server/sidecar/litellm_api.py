@@ -1,0 +1,33 @@
+"""`POST /beta/litellm_basic_guardrail_api`: LiteLLM's generic guardrail API."""
+
+from starlette.responses import Response
+
+from guard_proxy.policy.decision import Decision
+from guard_proxy.server.context import Context
+from guard_proxy.server.sidecar.endpoint import json_reply, validated
+from guard_proxy.server.sidecar.litellm_inputs import View, Inputs, Unwritable
+from guard_proxy.wire.body import Json
+
+
+async def answer(context: Context, body: Json, key: str | None) -> Response:
+    inputs = validated(Inputs, body)
+    if inputs.input_type == "response" and not context.guard.policy.needs["output"].rules:
+        return json_reply({"action": "NONE"})
+    view = View(inputs, key)
+    decision = await context.decide(view.submission)
+    context.record(decision, status=200)
+    return json_reply(_verdict(view, decision), decision.headers())
+
+
+def _verdict(view: View, decision: Decision) -> Json:
+    if decision.blocked:
+        return {"action": "BLOCKED", "blocked_reason": f"The request was blocked by the content policy: {', '.join(decision.blockers)}"}
+    if decision.response is not None:
+        # The API has no other way to answer in the model's place.
+        return {"action": "BLOCKED", "blocked_reason": decision.response}
+    if not decision.edits:
+        return {"action": "NONE"}
+    try:
+        return {"action": "GUARDRAIL_INTERVENED", **view.rewritten(decision.edits)}
+    except Unwritable as error:
+        return {"action": "BLOCKED", "blocked_reason": str(error)}
