@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from guard_proxy.entities.config import Patterns
 from guard_proxy.errors import InputError
+from guard_proxy.policy.expression import starts_harmless
 from guard_proxy.policy.mistakes import Mistake, Where, unknown
 from guard_proxy.policy.questions import QuestionConfig
 from guard_proxy.questions.presets import email_questions, triage_questions
@@ -32,6 +33,7 @@ class Lesson:
     keywords: tuple[Labelled, ...] = ()
     patterns: tuple[Labelled, ...] = ()
     otherwise: int | None = None
+    likeness: float | None = None
 
 
 def question_of(id: str, config: QuestionConfig, rows: Sequence[Row]) -> Question:
@@ -48,6 +50,7 @@ def question_of(id: str, config: QuestionConfig, rows: Sequence[Row]) -> Questio
         raise Mistake(f'question "{id}" needs a `type`: noul, choice or score', where)
     if spec["type"] == "choice" and "criteria" not in spec:
         named = [*config.examples, *config.keywords, *config.patterns, *_labels(id, rows), config.otherwise]
+        named.sort(key=lambda name: name != "none")
         spellings = {fold_name(name): name for name in reversed(named) if name}
         spec["criteria"] = list(dict.fromkeys(spellings[fold_name(name)] for name in named if name))
     try:
@@ -56,6 +59,8 @@ def question_of(id: str, config: QuestionConfig, rows: Sequence[Row]) -> Questio
         raise Mistake(str(error), where) from None
     if not 2 <= len(question.options) <= MAX_OPTIONS:
         raise Mistake(f'question "{id}" needs from 2 to {MAX_OPTIONS:,} options', where)
+    if question.hazard and not starts_harmless(question):
+        raise Mistake('the first option of a hazard is its absence: name that one "none"', where)
     return question
 
 
@@ -73,7 +78,7 @@ def lesson_of(question: Question, config: QuestionConfig, rows: Sequence[Row]) -
         raise Mistake(error.errors()[0]["msg"].removeprefix("Value error, "), (*where, "patterns")) from None
     keywords = tuple(_inline(question, config.keywords, (*where, "keywords")))
     otherwise = None if config.otherwise is None else _index(question, config.otherwise, (*where, "otherwise"))
-    lesson = Lesson(question, examples, keywords, patterns, otherwise)
+    lesson = Lesson(question, examples, keywords, patterns, otherwise, config.likeness)
     if not examples:
         if config.files:
             raise Mistake(f'no row of {", ".join(config.files)} has a label for "{question.id}"', (*where, "examples"))

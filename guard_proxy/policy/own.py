@@ -130,7 +130,7 @@ def _gathered(
         intent, retrieval, _ = name.partition("/")
         intents.setdefault(intent, []).extend(texts)
         if retrieval:
-            faqs.setdefault(intent, []).append(FaqEntry.model_construct(ask=texts, answer=rasa.responses.get(name, "")))
+            faqs.setdefault(intent, []).append(FaqEntry.model_construct(ask=texts, answer=rasa.responses.get(name)))
     if intents:
         configs[INTENT] = _intent_question(configs.get(INTENT, QuestionConfig()), intents, rasa)
         if texts_by_intent := {name: rasa.responses[name] for name in intents if name in rasa.responses}:

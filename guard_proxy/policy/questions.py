@@ -48,6 +48,9 @@ class QuestionConfig(_Section):
     otherwise: Annotated[str | None, BeforeValidator(_option, json_schema_input_type=str | bool | int | None)] = Field(
         None, description="The answer for text that is unlike every example, in place of abstaining."
     )
+    likeness: float | None = Field(
+        None, ge=-1, le=1, description="The cosine with the nearest example under which a text is unlike them all."
+    )
     clean: Literal["email"] | None = Field(None, description="Leave out quoted history, signatures and disclaimers.")
     backend: str | None = Field(None, description="The back end that answers it from its words, with no examples.")
     escalate: str | None = Field(None, description="The back end that is asked when the first answer is unsure.")
@@ -125,7 +128,7 @@ class BackendConfig(_Section):
 
 class FaqEntry(_Section):
     ask: Texts = Field(min_length=1, description="Ways in which people ask. Three or more work best.")
-    answer: Text = Field(description="What `respond` says.")
+    answer: Text | None = Field(description="What `respond` says. With null, such questions go upstream.")
 
 
 class QuestionSections(_Section):

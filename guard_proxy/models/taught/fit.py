@@ -19,12 +19,17 @@ TRAIT_CHARS = 3_000
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 400
 _FEWEST_HELD_OUT = 6
+_AKIN = 0.65
+_STRANGE_SHARE = 0.04
+_MOST_COMPARED = 500
 
 
 @dataclass(frozen=True)
 class Fitted:
     head: Head
     temperature: float
+    border: float
+    """The cosine with the nearest example under which a text is unlike them all."""
     held_out: int
     """How many examples were answered by a head that had not seen them."""
     right: int
@@ -47,7 +52,7 @@ def fit_lesson(lesson: Lesson, embed: Embed) -> Fitted:
     right = sum(int(row.argmax() == truth) for row, truth in zip(logits, truths, strict=True))
     head = fit(everything)
     head.rule_out(absent)
-    return Fitted(head, _temperature(logits, truths, absent == 0), len(truths), right)
+    return Fitted(head, _temperature(logits, truths, absent == 0), _border(lesson, head), len(truths), right)
 
 
 def texts_of(texts: Sequence[str], embed: Embed, marks: Marks) -> Texts:
@@ -80,6 +85,20 @@ def _folds(options: Options) -> Iterator[Options]:
     for index in range(min(_FOLDS, len(dealt))):
         if index * len(dealt) < _FOLDS * _ENOUGH_HELD_OUT:
             yield dealt[index::_FOLDS]
+
+
+def _border(lesson: Lesson, head: Head) -> float:
+    """About the likeness that all but a few of the examples have to some other one."""
+    if lesson.likeness is not None:
+        return lesson.likeness
+    if lesson.otherwise is not None and all(option != lesson.otherwise for _, option in lesson.examples):
+        # With no examples of "otherwise", likeness alone has to tell it from the rest.
+        return _AKIN
+    count = len(head.vectors)
+    nearest = [np.partition(head.vectors @ vector, -2)[-2] for vector in head.vectors[:: 1 + count // _MOST_COMPARED]]
+    # A handful of examples are often near copies, and claim less ground than their options have.
+    ceiling = np.clip(0.17 + 0.06 * np.log(count), 0.35, 0.55)
+    return float(np.clip(np.quantile(nearest, _STRANGE_SHARE), 0.25, ceiling))
 
 
 def _temperature(logits: Sequence[Floats], truths: Sequence[int], taught: np.ndarray) -> float:

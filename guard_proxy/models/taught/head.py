@@ -12,6 +12,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from guard_proxy.calibration.records import softmax
 from guard_proxy.models.taught.grams import Floats, Hashes, Sparse, Vocabulary
 
 Options = NDArray[np.intp]
@@ -101,12 +102,6 @@ class Head:
     @cached_property
     def _present(self) -> tuple[Options, Options]:
         return np.unique(self.options, return_index=True)
-
-
-def softmax(logits: Floats) -> Floats:
-    weights: Floats = np.exp(logits - logits.max(-1, keepdims=True))
-    weights /= weights.sum(-1, keepdims=True)
-    return weights
 
 
 def _whitening(vectors: Floats, options: Options, count: int) -> tuple[Floats, Floats]:

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from guard_proxy.calibration.profile import Calibration
+from guard_proxy.calibration.records import softmax
 from guard_proxy.models.builtin.embedder import Embedder
 from guard_proxy.models.pieces import ends, merged, pieces, reading_of
 from guard_proxy.models.shortlist import cached_embed_fn
 from guard_proxy.models.taught.fit import TRAIT_CHARS, Embed, texts_of
 from guard_proxy.models.taught.grams import Floats
-from guard_proxy.models.taught.head import softmax
 from guard_proxy.models.taught.marks import Marks
 from guard_proxy.models.taught.store import fingerprint, head_for
 from guard_proxy.policy.lessons import Lesson
@@ -21,10 +21,7 @@ from guard_proxy.questions.types import Answer, Question
 from guard_proxy.text.segment import Segment
 
 _HAZARD_CHARS = 300
-_FAMILIAR = 0.35
-"""The cosine with the nearest example under which a text is unlike them all."""
-_AKIN, _AKIN_WIDTH = 0.6, 0.05
-"""Where `otherwise` has no examples of its own, likeness alone must tell it from the rest, and so must be higher."""
+_BORDER_WIDTH = 0.05
 
 
 class ExampleModel:
@@ -58,9 +55,8 @@ class ExampleModel:
         probabilities = softmax(fitted.head.logits(given)[0].astype(float) / fitted.temperature)
         likeness = 1.0 if given.marks.any() else float(fitted.head.likeness(given.vectors)[0])
         if lesson.otherwise is None:
-            return Answer(question, tuple(probabilities.tolist()), self.name, unfamiliar=likeness < _FAMILIAR)
-        border = _FAMILIAR if lesson.otherwise in fitted.head.options else _AKIN
-        stranger = 1 / (1 + np.exp((likeness - border) / _AKIN_WIDTH))
+            return Answer(question, tuple(probabilities.tolist()), self.name, unfamiliar=likeness < fitted.border)
+        stranger = 1 / (1 + np.exp((likeness - fitted.border) / _BORDER_WIDTH))
         probabilities *= 1 - stranger
         probabilities[lesson.otherwise] += stranger
         return Answer(question, tuple(probabilities.tolist()), self.name)
