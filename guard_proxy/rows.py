@@ -1,6 +1,7 @@
 """Labelled rows, from JSON Lines or CSV, gzipped or not."""
 
 import csv
+import functools
 import gzip
 import itertools
 import re
@@ -90,6 +91,7 @@ def read_rows(path: Path | str) -> Iterator[Row]:
         yield from _read_file(file)
 
 
+@functools.lru_cache(maxsize=1024)
 def fold_name(name: str) -> str:
     """One spelling for `Prompt injection`, `prompt-injection` and `prompt_injection`."""
     return "_".join(name.casefold().replace("-", " ").split())
@@ -208,7 +210,8 @@ def _table_record(columns: list[str], cells: list[str], place: str) -> dict[str,
 
 def _row(record: dict[str, Any], source: str, file: str, line: int) -> Row:
     given = {key: value for key, value in record.items() if key in _FIELDS and value is not None}
-    row = Row(**{"text": None} | given, source=source, file=file, line=line)
+    given.setdefault("text", None)
+    row = Row(**given, source=source, file=file, line=line)
     if not isinstance(row.text, str):
         raise InputError(f'{row.place}: "text" is missing, or is not text')
     if not isinstance(row.labels, dict):

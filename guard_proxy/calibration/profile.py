@@ -54,17 +54,20 @@ class Calibration:
     fits: Mapping[str, Fit] = field(default_factory=dict)
     pooled: Scaling = field(default_factory=Scaling)
     """For the questions that have no fit of their own."""
+    base: "Calibration | None" = None
+    """That of the model underneath, which stands in where this one has no threshold or no sampled rows."""
 
     def apply(self, answer: Answer) -> Answer:
-        fit = self._fit(answer.question)
-        probabilities = (fit.scaling if fit else self.pooled).corrected(answer.question, answer.probabilities)
+        probabilities = self._scaling(answer.question).corrected(answer.question, answer.probabilities)
         if probabilities is answer.probabilities:
             return answer
         return Answer(answer.question, probabilities, answer.model, answer.unfamiliar)
 
     def min_confidence(self, question: Question) -> float:
         fit = self._fit(question)
-        return DEFAULT_MIN_CONFIDENCE if fit is None or fit.min_confidence is None else fit.min_confidence
+        if fit and fit.min_confidence is not None:
+            return fit.min_confidence
+        return self.base.min_confidence(question) if self.base else DEFAULT_MIN_CONFIDENCE
 
     def band(
         self,
@@ -74,11 +77,7 @@ class Calibration:
         max_miss: float | None = None,
     ) -> tuple[float, float]:
         """The test "the answer is one of `options`" is unsure where low <= p <= high. Raises TooFewRows."""
-        fit, k = self._fit(question), len(question.options)
-        probabilities, allowed = fit.scores if fit and fit.scores else (np.empty((0, k)), np.empty((0, k), dtype=bool))
-        inside = np.array([option in options for option in question.options])
-        p = probabilities[:, inside].sum(1)
-        negatives, positives = p[~allowed[:, inside].any(1)], p[~allowed[:, ~inside].any(1)]
+        negatives, positives = split_by_truth(question, options, self.scores(question))
         try:
             return budget_band(negatives, positives, max_false_alarm, max_miss)
         except TooFewRows as error:
@@ -86,13 +85,7 @@ class Calibration:
 
     def over(self, base: "Calibration") -> "Calibration":
         """The thresholds and scores in force once this is applied to the answers of a model calibrated by `base`."""
-        fits = dict(base.fits)
-        for id, fit in self.fits.items():
-            below = fits.get(id)
-            if fit.min_confidence is None and below is not None and below.options == fit.options:
-                fit = replace(fit, min_confidence=below.min_confidence)
-            fits[id] = fit
-        return Calibration(self.model, fits, self.pooled)
+        return replace(self, base=base)
 
     @property
     def digest(self) -> str:
@@ -122,6 +115,19 @@ class Calibration:
         fit = self.fits.get(question.id)
         return fit if fit is not None and fit.options == question.options else None
 
+    def _scaling(self, question: Question) -> Scaling:
+        return fit.scaling if (fit := self._fit(question)) else self.pooled
+
+    def scores(self, question: Question) -> Sample:
+        """The calibrated answers that the question's error budgets are taken from."""
+        fit = self._fit(question)
+        if fit and fit.scores and len(fit.scores[0]):
+            return fit.scores
+        if self.base:
+            probabilities, allowed = self.base.scores(question)
+            return self._scaling(question).corrected_rows(question, probabilities), allowed
+        return np.empty((0, len(question.options))), np.empty((0, len(question.options)), dtype=bool)
+
     def _dump(self) -> bytes:
         fits = {id: _dump_fit(fit) for id, fit in self.fits.items()}
         body = {"version": VERSION, "model": self.model, "pooled": self.pooled, "questions": fits}
@@ -140,24 +146,32 @@ def fit_calibration(
     """Fit each question's temperature, then its binning if asked, then its threshold, as far as its rows allow.
 
     The threshold aims at `target_error` among accepted answers (by default half the error among all), but abstains on
-    no more than `max_abstentions` of the rows. Only the rows marked in `sampled` (by default all) back error budgets.
+    no more than `max_abstentions` of the rows. Thresholds and error budgets are about rates, so only the rows
+    marked in `sampled` (by default all) count towards them.
     """
     fits = {}
     for question, (given, marks) in samples.items():
         probabilities, allowed = np.asarray(given, dtype=float), np.asarray(marks, dtype=bool)
         telling = allowed.any(1) & ~allowed.all(1)
-        backing = np.asarray((sampled or {}).get(question, True)) & telling
+        backing = random = np.asarray((sampled or {}).get(question, True)) & telling
         scaling = _temperatures(question, probabilities[telling], allowed[telling])
         if binning and is_varied(allowed[telling]):
             # Bins learn from their rows' labels, so those rows would flatter a budget.
-            spent = telling & (~backing | (np.random.default_rng(0).random(len(telling)) < 0.5))
+            spent = telling & (~backing | (np.random.default_rng(0).random(len(allowed)) < 0.5))
             if spent.sum() >= MIN_BINNING_ROWS:
                 fit_binning(scaling, _records(question, probabilities[spent], allowed[spent]))
                 backing = backing & ~spent
         served = scaling.corrected_rows(question, probabilities)
-        threshold = _threshold(question, (served[telling], allowed[telling]), target_error, max_abstentions)
+        threshold = _threshold(question, (served[random], allowed[random]), target_error, max_abstentions)
         fits[question.id] = Fit(question.options, scaling, threshold, (served[backing], allowed[backing]))
     return Calibration(model_name, fits)
+
+
+def split_by_truth(question: Question, options: frozenset[str], sample: Sample) -> tuple[Floats, Floats]:
+    """The probability of "one of `options`" on the rows where that is surely false, and where it is surely true."""
+    (probabilities, allowed), inside = sample, np.array([option in options for option in question.options])
+    p = probabilities[:, inside].sum(1)
+    return p[~allowed[:, inside].any(1)], p[~allowed[:, ~inside].any(1)]
 
 
 def is_right(probabilities: Floats, allowed: Flags) -> Flags:

@@ -40,7 +40,8 @@ class Block:
 
 def softmax(logits: Floats) -> Floats:
     weights: Floats = np.exp(logits - logits.max(-1, keepdims=True))
-    return weights / weights.sum(-1, keepdims=True)
+    weights /= weights.sum(-1, keepdims=True)
+    return weights
 
 
 def blocks_of(records: Iterable[Record]) -> list[Block]:

@@ -181,3 +181,11 @@ def test_fit_binning_on_one_of_our_models_changes_its_answers():
     model = Calibrated(ScriptedModel({"x": {"jailbreak": 0.99}}), Calibration("scripted"))
     fit_binning(model, [(2, [0, 5], [0, 1])] * 160 + [(2, [0, 5], [1, 0])] * 40)
     assert model.read([Segment("x")], [NOUL])[0].answers["jailbreak"].probabilities == pytest.approx((0.2, 0.8))
+
+
+def test_with_only_picked_rows_the_models_own_scores_still_back_a_budget():
+    base = fit_calibration("m", {NOUL: sample(2000, sharpness=1)})
+    picked = fit_calibration("m", {NOUL: sample(500)}, sampled={NOUL: np.zeros(500, dtype=bool)}).over(base)
+    rescaled = [served(picked, NOUL, [(1 - end, end)])[0, 1] for end in base.band(NOUL, YES, 0.01, 0.05)]
+    assert picked.band(NOUL, YES, 0.01, 0.05) == pytest.approx(rescaled, abs=1e-4)
+    assert picked.min_confidence(NOUL) == base.min_confidence(NOUL)

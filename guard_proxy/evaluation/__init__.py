@@ -1,0 +1,1 @@
+"""Measuring a policy on labelled rows, and fitting its calibration to them."""
