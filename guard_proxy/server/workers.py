@@ -73,7 +73,9 @@ def serve(settings: Settings, port: int, workers: int, grace: int) -> None:
             _prepare_process()
             uvicorn.Server(server_config(app, grace)).run([listener])
             return
-        with tempfile.TemporaryDirectory(prefix="guard-proxy-") as folder:
+        with tempfile.TemporaryDirectory(
+            prefix="guard-proxy-", dir=_scratch_place(), ignore_cleanup_errors=True
+        ) as folder:
             settings = replace(settings, shared=Path(folder))
             with ProcessPoolExecutor(1, get_context("spawn")) as rehearsal:
                 text = rehearsal.submit(_rehearse, settings, port, workers).result()
@@ -81,6 +83,11 @@ def serve(settings: Settings, port: int, workers: int, grace: int) -> None:
             announce(settings, text)
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
             _Supervisor(server_config(partial(_worker_app, settings), grace, workers, factory=True), [listener]).run()
+
+
+def _scratch_place() -> str | None:
+    """Memory where that can be had, so that a full or read-only disk stops neither rates nor metrics."""
+    return "/dev/shm" if "TMPDIR" not in os.environ and os.access("/dev/shm", os.W_OK) else None
 
 
 def _load(settings: Settings) -> "Starlette":

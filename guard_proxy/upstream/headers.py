@@ -1,5 +1,6 @@
 """Which headers cross the proxy, in each direction. Pure."""
 
+import re
 from collections.abc import Callable, Iterable
 
 from guard_proxy.policy.upstreams import UpstreamConfig
@@ -11,6 +12,7 @@ _HOP = {"connection", "keep-alive", "te", "trailer", "transfer-encoding", "upgra
 _OF_THE_BYTES = {"content-length", "content-encoding", "content-md5", "content-digest", "digest", "etag"}
 _NOT_UP = frozenset({*_HOP, *_OF_THE_BYTES, "cookie", "host", "accept-encoding", "expect"})
 _NOT_DOWN = frozenset({*_HOP, *_OF_THE_BYTES, "set-cookie", "date", "alt-svc", "strict-transport-security"})
+_CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 def bare_key(value: str) -> str:
@@ -27,7 +29,8 @@ def client_credentials(request: UpstreamRequest, is_own_key: Callable[[str], boo
 def going_up(request: UpstreamRequest, config: UpstreamConfig, credentials: Headers) -> Headers:
     """`credentials` are the client's, and empty unless they are to be forwarded."""
     headers = {
-        name: value
+        # ASGI servers read header bytes as Latin-1, and aiohttp writes them as UTF-8.
+        name: value if value.isascii() else value.encode("latin-1", "replace").decode(errors="replace")
         for name, value in _end_to_end(request.headers.items(), _NOT_UP)
         if name not in CREDENTIALS and (credentials or name not in _ACCOUNT)
     }
@@ -46,7 +49,8 @@ def going_up(request: UpstreamRequest, config: UpstreamConfig, credentials: Head
 
 
 def coming_down(raw: Iterable[tuple[bytes, bytes]]) -> Headers:
-    return _end_to_end(((name.decode("latin-1").lower(), value.decode("latin-1")) for name, value in raw), _NOT_DOWN)
+    clean = ((name, value) for name, value in raw if not _CONTROL.search(value))
+    return _end_to_end(((name.decode("latin-1").lower(), value.decode("latin-1")) for name, value in clean), _NOT_DOWN)
 
 
 def _end_to_end(headers: Iterable[tuple[str, str]], dropped: frozenset[str]) -> Headers:

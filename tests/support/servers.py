@@ -13,12 +13,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
+import httpx2
 import pytest
 import uvicorn
+from prometheus_client.parser import text_string_to_metric_families
 
 from guard_proxy.server.app import create_app
 from guard_proxy.server.settings import Settings
 from guard_proxy.server.workers import server_config
+
+# A new connection each time, so that requests are spread over a server's workers.
+_CLIENT = httpx2.Client(timeout=120, limits=httpx2.Limits(max_keepalive_connections=0))
 
 
 class RunningProxy(str):
@@ -112,7 +117,7 @@ class ServeCommand:
         with self._output.open("wb") as output:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "guard_proxy", "serve", "--port", str(self.port), *map(str, arguments)],
-                env=os.environ | private_environment(folder) | (env or {}),
+                env=os.environ | private_environment(folder) | {"TMPDIR": folder} | (env or {}),
                 stdout=output,
                 stderr=subprocess.STDOUT,
             )
@@ -154,3 +159,16 @@ def _stop(process):
         process.wait(30)
     finally:
         process.kill()
+
+
+def chat(url, text="Hello", headers=None, **fields):
+    """The raw reply to one chat message."""
+    body = {"model": "asked", "messages": [{"role": "user", "content": text}], **fields}
+    return _CLIENT.post(f"{url}/v1/chat/completions", json=body, headers=headers)
+
+
+def metric(url, name, **labels):
+    """The sum of the samples of this name that have these labels."""
+    families = text_string_to_metric_families(_CLIENT.get(f"{url}/metrics").text)
+    samples = (sample for family in families for sample in family.samples if sample.name == name)
+    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
