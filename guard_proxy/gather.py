@@ -89,8 +89,6 @@ class Gatherer:
         self._policy, self._thresholds, self._model = policy, thresholds, model
         self._finders, self._similar, self._cache = finders, similar, cache
         self._token = object()
-        # Which answers get a second opinion depends on the rules, so those answers hold for this policy alone.
-        self._version = model.name + (policy.digest if policy.own.escalations else "")
         self._named_values = {value for t in policy.tests if isinstance(t, Has) for value in t.values or ()}
         self._questions = {
             (needs, role, extras): self._asked(needs, role, extras)
@@ -142,11 +140,13 @@ class Gatherer:
         job.wants = list(wants.values())
 
     def _still_good(self, known: Remembered | None, questions: Sequence[Question]) -> Reading | None:
-        if not known or known.model != self._version or not (reading := known.evidence.reading):
+        if not known or known.model != self._model.name or not (reading := known.evidence.reading):
             return None
-        # An answer that the finders gave holds only for the policy that they belong to.
+        # What the finders or a second opinion overruled depends on the policy, and on what it asked.
         overruled = SENSITIVE_DATA in reading.answers and reading.answers[SENSITIVE_DATA].model == _FINDERS
-        return reading if not overruled and all(question.id in reading.answers for question in questions) else None
+        if overruled or self._policy.own.escalations:
+            return None
+        return reading if all(question.id in reading.answers for question in questions) else None
 
     def ask(self, jobs: Sequence[Job]) -> None:
         """Put the jobs' new texts to the model, together. Raises ModelUnavailable."""
@@ -230,7 +230,7 @@ class Gatherer:
         kept = replace(evidence, reading=evidence.reading and packed(evidence.reading), findings=findings)
         stretches = len(evidence.reading.stretches) if evidence.reading else 0
         weight = 1 + stretches + (len(findings or ()) + sum(map(len, evidence.matches.values()))) // 4
-        self._cache.put(want.key, Remembered(kept, want.extras, self._token, self._version), weight)
+        self._cache.put(want.key, Remembered(kept, want.extras, self._token, self._model.name), weight)
 
     def _wordless(self, text: str, finding: Finding) -> Finding:
         """Only the policy's own words are kept: a synonym, or a value that a condition names."""

@@ -4,15 +4,12 @@ import asyncio
 import os
 import threading
 import time
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
-
-from guard_proxy.models.conversation import conversation_risk
-from guard_proxy.models.escalation import Escalating
-from guard_proxy.models.panel import build_panel
 
 from guard_proxy.entities.finders import Finders
 from guard_proxy.entities.vault import Vault, redaction_key
@@ -21,6 +18,9 @@ from guard_proxy.gather import Gatherer, Job, Remembered
 from guard_proxy.inputs import Input, read_input
 from guard_proxy.models.assemble import builtin_model, calibrated, comparers
 from guard_proxy.models.cache import Cache
+from guard_proxy.models.conversation import conversation_risk
+from guard_proxy.models.escalation import Escalating
+from guard_proxy.models.panel import build_panel
 from guard_proxy.models.protocol import Model
 from guard_proxy.models.queue import SHORT_CHARS, Queue
 from guard_proxy.policy.decision import Decision
@@ -28,6 +28,7 @@ from guard_proxy.policy.evaluate import Case, evaluate
 from guard_proxy.policy.evidence import Evidence
 from guard_proxy.policy.load import load_policy
 from guard_proxy.policy.policy import Policy
+from guard_proxy.policy.repeated import with_repeats
 from guard_proxy.policy.rules import ERROR
 from guard_proxy.policy.thresholds import Thresholds
 from guard_proxy.policy.verdict import Fired, Verdict
@@ -237,7 +238,7 @@ class Guard:
             rules=verdict.rules,
             upstream=verdict.upstream,
             route_on_hazard=verdict.route_on_hazard,
-            edits=(*verdict.drops, *_redactions(verdict, case, vault)) if enforced else (),
+            edits=(*verdict.drops, *_redactions(policy, verdict, case, vault)) if enforced else (),
             response=verdict.response if enforced else None,
             error=job.error and str(job.error),
             vault=vault,
@@ -251,10 +252,12 @@ class Guard:
         )
 
 
-def _redactions(verdict: Verdict, case: Case, vault: Vault) -> Iterator[Edit]:
-    for index, finding in verdict.redactions:
+def _redactions(policy: Policy, verdict: Verdict, case: Case, vault: Vault) -> Iterator[Edit]:
+    dropped = sorted((drop.segment, drop.start, drop.end) for drop in verdict.drops)
+    for index, finding in with_repeats(policy, verdict, case) if verdict.redactions else ():
         part = case.parts[index]
         for start, end in part.original(finding.start, finding.end):
             # A value that is dropped with its passage never reaches the upstream, so no reply may call it back.
-            if not any(d.segment == part.source and d.start <= start and end <= d.end for d in verdict.drops):
+            after = bisect_left(dropped, (part.source, start + 1))
+            if not (after and dropped[after - 1][0] == part.source and dropped[after - 1][2] >= end):
                 yield Edit(part.source, start, end, vault.hide(part.segment.text, finding), "redact")

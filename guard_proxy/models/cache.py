@@ -60,27 +60,27 @@ class Cache(Generic[T]):
 _Header = tuple[tuple[Question, str, bool], ...]
 
 
-class _Packed(Mapping[str, Answer]):
+class Packed(Mapping[str, Answer]):
     """Answers in one flat array: an eighth of the memory, and nothing for the garbage collector to walk."""
 
-    __slots__ = ("_layout", "_values")
+    __slots__ = ("layout", "numbers")
 
     def __init__(self, answers: Mapping[str, Answer]) -> None:
-        self._layout = _layout(tuple([(each.question, each.model, each.unfamiliar) for each in answers.values()]))
-        self._values = array("d", [p for answer in answers.values() for p in answer.probabilities])
+        self.layout = _layout(tuple([(each.question, each.model, each.unfamiliar) for each in answers.values()]))
+        self.numbers = array("d", [p for answer in answers.values() for p in answer.probabilities])
 
     def __getitem__(self, id: str) -> Answer:
-        question, model, unfamiliar, place = self._layout[id]
-        return Answer(question, tuple(self._values[place]), model, unfamiliar)
+        question, model, unfamiliar, place = self.layout[id]
+        return Answer(question, tuple(self.numbers[place]), model, unfamiliar)
 
     def __contains__(self, id: object) -> bool:
-        return id in self._layout
+        return id in self.layout
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._layout)
+        return iter(self.layout)
 
     def __len__(self) -> int:
-        return len(self._layout)
+        return len(self.layout)
 
 
 @lru_cache(maxsize=256)
@@ -93,5 +93,5 @@ def _layout(header: _Header) -> dict[str, tuple[Question, str, bool, slice]]:
 
 def packed(reading: Reading) -> Reading:
     """An equal reading that is cheap to keep."""
-    stretches = tuple(Stretch(each.start, each.end, _Packed(each.answers)) for each in reading.stretches)
-    return Reading(_Packed(reading.answers), stretches)
+    stretches = tuple(Stretch(each.start, each.end, Packed(each.answers)) for each in reading.stretches)
+    return Reading(Packed(reading.answers), stretches)

@@ -25,8 +25,9 @@ def explain(error: ValidationError, root: type[BaseModel]) -> list[Mistake]:
         for each in details
         if each["type"] == "extra_forbidden"
     }
-    # A misspelt key is one mistake, not an unknown key and a missing one.
-    return [_mistake(each, root) for each in details if not (each["type"] == "missing" and each["loc"] in misspelt)]
+    # Pydantic also misses the key that was misspelt, and the entry of a list that it has just refused.
+    echoes = {("missing", where) for where in misspelt} | {("too_short", each["loc"][:-1]) for each in details}
+    return [_mistake(each, root) for each in details if (each["type"], each["loc"]) not in echoes]
 
 
 def _mistake(detail: ErrorDetails, root: type[BaseModel]) -> Mistake:

@@ -39,7 +39,7 @@ def load_policy(path: Path | str | None = None, environ: Mapping[str, str] = os.
 
 
 def parse_policy(
-    text: str, source: str = "policy.yaml", folder: Path | None = None, environ: Mapping[str, str] = os.environ
+    text: str | bytes, source: str = "policy.yaml", folder: Path | None = None, environ: Mapping[str, str] = os.environ
 ) -> Policy:
     """Paths in it are relative to `folder`, by default that of `source`. Raises PolicyError."""
     return _parse(text, source, folder or Path(source).absolute().parent, environ, [])

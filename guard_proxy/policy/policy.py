@@ -59,14 +59,15 @@ class Policy:
         return next(iter(self.upstreams), ECHO)
 
     def with_upstream(self, url: str) -> "Policy":
-        """The same rules in front of this one URL, which takes the place of the policy's routes."""
+        """The same rules in front of this one URL, which takes the place of the policy's upstreams."""
         try:
             relay = UpstreamConfig.relay(url)
         except ValidationError as error:
             raise PolicyError(f"--upstream: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
         if self.routes:
             raise PolicyError(f"{self.source} has routes of its own, which --upstream would bypass; drop one of them")
-        return replace(self, config=self.config.model_copy(update={"upstreams": {"default": relay}}))
+        judges = {name: self.upstreams[name] for each in self.backends.values() if (name := each.upstream)}
+        return replace(self, config=self.config.model_copy(update={"upstreams": {"default": relay, **judges}}))
 
     def without_calibration(self) -> "Policy":
         """With the model's own answers: no calibration file of the user's, and so no error budgets."""

@@ -189,3 +189,13 @@ class PolicyConfig(QuestionSections):
     queue: QueueConfig = Field(default_factory=QueueConfig, description="The queue in front of the model.")
     cache_size: int = Field(20_000, ge=0, description="How many segments' answers are remembered.")
     tests: tuple[CaseConfig, ...] = Field((), description="What `guard-proxy test` runs.")
+
+
+def json_schema() -> dict[str, Any]:
+    """For editors' completion and checking."""
+    schema = PolicyConfig.model_json_schema()
+    # Sections that also take a short form, which their validators expand before the fields are read.
+    short_forms = {"QuestionThreshold": "number", "Markers": "string", "KeyConfig": "string", "LogConfig": "boolean"}
+    for name, kind in short_forms.items():
+        schema["$defs"][name]["type"] = ["object", kind]
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "guard-proxy policy"}

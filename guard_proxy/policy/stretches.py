@@ -1,5 +1,6 @@
 """Which parts of a segment made a rule fire, so that only they need go."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 
 from guard_proxy.policy.evidence import Evidence
@@ -19,14 +20,14 @@ def offending(rule: Rule, level: Truth, evidence: Evidence, judge: Judge, thresh
     located = {
         test: spans
         for test in rule.causes
-        if judge(test) >= level and (spans := _where(test, judge(test), evidence, thresholds))
+        if judge(test) >= level and (spans := _where(test, judge(test), level, evidence, thresholds))
     }
     if not located or rule.when.truth(lambda test: FALSE if test in located else judge(test)) >= level:
         return ()
     return tuple(merged(span for spans in located.values() for span in spans))
 
 
-def _where(test: Test, truth: Truth, evidence: Evidence, thresholds: Thresholds) -> list[Span]:
+def _where(test: Test, truth: Truth, level: Truth, evidence: Evidence, thresholds: Thresholds) -> list[Span]:
     if isinstance(test, Matches):
         matches = evidence.matches.get(test.pattern, ())
         return list(matches) if len(matches) < MAX_MATCHES and all(start < end for start, end in matches) else []
@@ -39,16 +40,12 @@ def _where(test: Test, truth: Truth, evidence: Evidence, thresholds: Thresholds)
         for stretch in evidence.reading.stretches
         if test.question.id in stretch.answers
     ]
-    # A doubtful stretch that overlaps a certain one most likely holds the rest of the same passage.
+    if not any(each >= truth for each, _, _ in judged):
+        return []
+    # A doubtful stretch that overlaps an offending one most likely holds the rest of the same passage.
     passages = merged((start, end) for each, start, end in judged if each >= UNSURE)
-    starts = iter(sorted(start for each, start, _ in judged if each >= truth))
-    kept, start = [], next(starts, None)
-    for passage in passages:
-        if start is not None and start < passage[1]:
-            kept.append(passage)
-        while start is not None and start < passage[1]:
-            start = next(starts, None)
-    return kept
+    starts = sorted(start for each, start, _ in judged if each >= level)
+    return [(start, end) for start, end in passages if bisect_left(starts, start) < bisect_left(starts, end)]
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
