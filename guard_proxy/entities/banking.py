@@ -29,7 +29,7 @@ def card_confidence(digits: str, grouped: bool, cue: Cue | None) -> float:
     from stdnum import luhn
 
     if cue == "card":
-        return 0.95 if len(digits) >= 12 and luhn.is_valid(digits) else 0.0
+        return 0.95 if 12 <= len(digits) <= 19 and luhn.is_valid(digits) else 0.0
     if cue in ("other", "phone") and not (grouped and len(digits) > 13):
         return 0.0
     return 0.9 if _ISSUED.fullmatch(digits) and luhn.is_valid(digits) else 0.0

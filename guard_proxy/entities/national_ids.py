@@ -137,14 +137,14 @@ def scheme_by_shape(written: str, schemes: Iterable[Scheme] = NUMERIC) -> str | 
 
 
 def scheme_by_mention(scan: Scan, digits: str) -> str | None:
-    named = (scheme.name for scheme in _of_length(len(digits)) if any(map(scan.mentions, scheme.words)))
+    named = (scheme.name for scheme in _of_length(len(digits)) if scan.mentions(scheme.words))
     return next((name for name in named if _check(name)(digits)), None)
 
 
 def lettered_ids(scan: Scan) -> Iterator[Hit]:
     text = scan.text
     for start, end in _lettered(scan):
-        schemes = (scheme for scheme in LETTERED if not scheme.words or any(map(scan.mentions, scheme.words)))
+        schemes = (scheme for scheme in LETTERED if not scheme.words or scan.mentions(scheme.words))
         name = scheme_by_shape(text[start:end], schemes)
         if name and text[start - 1 : start] != "-" and cue_for(scan, start, end) != "other":
             yield "national_id", start, end, 0.9, name

@@ -9,7 +9,7 @@ from guard_proxy.entities.national_ids import NUMERIC_SHAPE, scheme_by_mention, 
 from guard_proxy.entities.phones import EXTENSION, NORTH_AMERICAN_SHAPE, phone_confidence
 from guard_proxy.entities.scan import Hit, Scan, Span, spotter
 
-_LONGEST = 32
+_LONGEST = 38
 
 _runs = spotter(r"\(?\+?\(?\d(?:(?:[ ./-]| [/-] |[ -]?\(|\)[ .-]?)?\d){6,}")
 # Not a part of a name, a sum of money, a formula, a decimal or a longer code.
@@ -36,6 +36,8 @@ def numbers(scan: Scan, regions: Sequence[str]) -> Iterator[Hit]:
     """Each run as one number; failing that, the numbers that stand in it side by side."""
     text = scan.text
     for start, end in _runs(scan):
+        if _DATE_OR_DECIMAL.fullmatch(text, start, end):
+            continue
         if text[start] == "(" and text.find(")", start, end) < 0:
             start += 1
         if hit := _judged(scan, start, end, regions):
@@ -72,7 +74,7 @@ def _judged(scan: Scan, start: int, end: int, regions: Sequence[str]) -> Hit | N
     scheme = scheme_by_shape(written) if shape == "id" else None
     if scheme and (cue in (None, "document", "maybe_phone") or scheme == "us.ssn"):
         return "national_id", start, end, 0.95, scheme
-    if _CARD.fullmatch(written) and (sure := card_confidence(digits, written != digits, cue)):
+    if (cue == "card" or _CARD.fullmatch(written)) and (sure := card_confidence(digits, written != digits, cue)):
         return "card", start, end, sure, "luhn"
     if "+" not in written and cue != "phone":
         if scheme := scheme_by_mention(scan, digits):

@@ -47,16 +47,16 @@ class Scan:
         # One byte a character: RE2 then needs no offsets converted, and Chinese next to a number is a word boundary.
         self.ascii = self.text.encode("ascii", "replace")
         self.tables = Tables(self.text)
-        self._mentions: dict[str, bool] = {}
+        self._mentions: dict[tuple[str, ...], bool] = {}
         self._lower: str | None = None
 
-    def mentions(self, word: str) -> bool:
-        """Whether the text holds this lower-case word anywhere, as the header of a table would."""
-        if word not in self._mentions:
+    def mentions(self, words: tuple[str, ...]) -> bool:
+        """Whether the text holds one of these lower-case words anywhere, as the header of a table would."""
+        if words not in self._mentions:
             if self._lower is None:
                 self._lower = self.text.lower()
-            self._mentions[word] = word in self._lower
-        return self._mentions[word]
+            self._mentions[words] = any(word in self._lower for word in words)
+        return self._mentions[words]
 
 
 Finder = Callable[[Scan], Iterable[Hit]]
