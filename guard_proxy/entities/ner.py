@@ -29,7 +29,7 @@ class NerFinder:
             )
         except (OSError, ValueError) as error:
             raise ModelUnavailable(f'cannot load the NER model "{config.model}": {error}') from error
-        known = {re.sub("^[BI]-", "", label) for label in self._classify.model.config.id2label.values()} - {"O"}
+        known = {re.sub("^[BI]-", "", label) for label in self._classify.model.config.label2id or ()} - {"O"}
         if unknown := config.labels.keys() - known:
             raise ModelUnavailable(f'"{config.model}" has no label {min(unknown)}; it has {", ".join(sorted(known))}')
         self._config, self._lock = config, threading.Lock()
