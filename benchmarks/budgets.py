@@ -74,7 +74,7 @@ def slip(
     pooled = errors(guard.model.calibration, (probabilities, allowed))
     rates = {name: errors(guard.model.calibration, sample) for name, sample in samples.items()}
     shares = {name: rate.count / rate.of for name, rate in rates.items() if rate.of >= SMALLEST_SOURCE}
-    worst = max(shares, key=shares.__getitem__, default="–")
+    worst = max(shares, key=shares.__getitem__, default="-")
 
     half = np.random.default_rng(0).random(len(allowed)) < 0.5
     refitted = Answers(guard.model, {question: (probabilities[half], allowed[half])}, {}, 0).fit()

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from guard_proxy.calibration.metrics import Flags, Floats, ece_score
-from guard_proxy.calibration.profile import Calibration, Sample, fit_calibration, is_right
+from guard_proxy.calibration.metrics import Flags, Floats
+from guard_proxy.calibration.profile import Calibration, Sample, fit_calibration
 from guard_proxy.errors import InputError
 from guard_proxy.evaluation.labelled import Dataset, Labelled
 from guard_proxy.evaluation.measure import Advance, batches
+from guard_proxy.evaluation.results import claim_of, ece_of
 from guard_proxy.models.protocol import Model
 from guard_proxy.questions.types import Question
 from guard_proxy.text.segment import Segment
@@ -81,4 +82,4 @@ def _by_questions(known: Mapping[str, Question], dataset: Dataset) -> Iterator[t
 
 
 def _ece(probabilities: Floats, allowed: Flags) -> float:
-    return ece_score(probabilities.max(1).clip(0, 1), is_right(probabilities, allowed))
+    return ece_of(list(map(claim_of, probabilities.tolist(), allowed.tolist())))

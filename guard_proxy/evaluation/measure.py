@@ -9,7 +9,15 @@ from typing import TypeVar
 
 from guard_proxy.errors import ModelUnavailable
 from guard_proxy.evaluation.labelled import Dataset, Labelled, reads
-from guard_proxy.evaluation.results import BudgetResult, Confusion, Evaluation, Mistake, QuestionResult, RuleResult
+from guard_proxy.evaluation.results import (
+    BudgetResult,
+    Confusion,
+    Evaluation,
+    Mistake,
+    QuestionResult,
+    RuleResult,
+    claim_of,
+)
 from guard_proxy.guard import Guard
 from guard_proxy.inputs import read_input
 from guard_proxy.policy.decision import Decision
@@ -117,6 +125,7 @@ class _Tally:
         right = allowed[question.options.index(answer.best)]
         result.confidences.append(answer.answer_confidence)
         result.right.append(right)
+        result.claims.append(claim_of(answer.probabilities, allowed))
         if question.type == "noul":
             # Under an error budget, the sure answer need not be the likelier one.
             truth = thresholds.truth(self._yes[question.id], answer)
@@ -149,8 +158,8 @@ class _Tally:
         if expected is UNSURE:
             return False
         p = _probability(rule.when, decision.answers, observed)
-        result.confidences.append(confidence := max(p, 1 - p))
-        result.right.append(certain(p > 0.5) is expected)
+        confidence = max(p, 1 - p)
+        result.claims.append((confidence, certain(p > 0.5) is expected))
         if got in (expected, UNSURE):
             return False
         wanted, given = (rule.config.action, "no match") if expected is TRUE else ("no match", rule.config.action)

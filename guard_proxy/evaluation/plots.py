@@ -35,7 +35,8 @@ class Plot:
 
 def reliability_plot(result: QuestionResult) -> Plot:
     """How often answers of each confidence are right. The guide is perfect calibration."""
-    bins = list(zip(*reliability(result.confidences, result.right), strict=True))
+    confidences, borne_out = zip(*result.claims, strict=True)
+    bins = list(zip(*reliability(confidences, borne_out), strict=True))
     dots = [
         Dot(
             *_at(sure, right),

@@ -1,7 +1,9 @@
 """The figures that an evaluation gathers."""
 
+import itertools
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +13,21 @@ from guard_proxy.policy.expression import FALSE, TRUE, UNSURE, Truth
 from guard_proxy.questions.types import Question
 
 VERSION = 1
+
+Claim = tuple[float, bool]
+"""A confidence, and whether it was borne out."""
+
+
+def claim_of(probabilities: Sequence[float], allowed: Sequence[bool]) -> Claim:
+    """A label that allows several options settles only whether the answer is among them, so that is the claim."""
+    if sum(allowed) > 1:
+        p = min(1.0, sum(itertools.compress(probabilities, allowed)))
+        return max(p, 1 - p), p > 0.5
+    return min(1.0, surest := max(probabilities)), allowed[probabilities.index(surest)]
+
+
+def ece_of(claims: Sequence[Claim]) -> float:
+    return ece_score([confidence for confidence, _ in claims], [right for _, right in claims])
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +42,7 @@ class Rate:
     @property
     def percent(self) -> str:
         share = self.share
-        return "–" if share is None else f"{share:.2%}" if 0 < share < 0.01 else f"{share:.1%}"
+        return "-" if share is None else f"{share:.2%}" if 0 < share < 0.01 else f"{share:.1%}"
 
     def to_json(self) -> dict[str, Any]:
         return {"count": self.count, "of": self.of, "share": self.share}
@@ -52,6 +69,7 @@ class QuestionResult:
     confidences: list[float] = field(default_factory=list)
     right: list[bool] = field(default_factory=list)
     """Of the likeliest answer, sure or not."""
+    claims: list[Claim] = field(default_factory=list)
     accepted: int = 0
     accepted_wrong: int = 0
     truths: Confusion = field(default_factory=Confusion)
@@ -63,7 +81,7 @@ class QuestionResult:
 
     @property
     def ece(self) -> float:
-        return ece_score(self.confidences, self.right)
+        return ece_of(self.claims)
 
     @property
     def rates(self) -> dict[str, Rate]:
@@ -82,8 +100,7 @@ class RuleResult:
     action: str
     truths: Confusion = field(default_factory=Confusion)
     """Of every row that the rule reads. Expected is UNSURE where the row does not tell."""
-    confidences: list[float] = field(default_factory=list)
-    right: list[bool] = field(default_factory=list)
+    claims: list[Claim] = field(default_factory=list)
     """Of the rule's likelier outcome, on the rows that tell."""
 
     @property
@@ -96,7 +113,7 @@ class RuleResult:
 
     @property
     def ece(self) -> float:
-        return ece_score(self.confidences, self.right)
+        return ece_of(self.claims)
 
     @property
     def rates(self) -> dict[str, Rate]:

@@ -97,7 +97,7 @@ def _budget_row(budget: Budget, calibration: Calibration) -> list[Cell]:
     fit = calibration.fits.get(test.question.id)
     return [
         name,
-        *("–" if limit is None else f"{limit * 100:g}%" for limit in limits),
+        *("-" if limit is None else f"{limit * 100:g}%" for limit in limits),
         f"{low:.4f} to {high:.4f}",
         Rate(int(((low <= p) & (p <= high)).sum()), len(p)),
         f"{len(p):,} " + ("of yours" if fit and fit.scores and len(fit.scores[0]) else "of the model's own"),

@@ -67,4 +67,4 @@ def _tables(evaluation: Evaluation) -> Iterator[Table]:
 
 
 def _ece(value: float) -> str:
-    return "–" if math.isnan(value) else f"{value:.3f}"
+    return "-" if math.isnan(value) else f"{value:.3f}"

@@ -100,6 +100,12 @@ def test_a_rule_is_judged_only_where_the_labels_settle_it(model, run):
     assert (counts(rules["harm"])["false_alarms"], counts(rules["harm"])["misses"]) == ((1, 2), (1, 1))
 
 
+def test_a_label_of_several_levels_does_not_make_an_honest_model_look_unsure(model, run):
+    model.script = {"": {"harm_severity": (0.4, 0.4, 0.1, 0.1)}}
+    rows = [row("a", harm_severity=[0, 1])] * 8 + [row("a", harm_severity=[2, 3])] * 2
+    assert run("eval", rows, "--json")["questions"]["harm_severity"]["ece"] == pytest.approx(0)
+
+
 def test_an_expected_action_stands_in_for_labels(model, run):
     rows = [
         {"text": text, "action": action} for text, action in (("0.95", "Allow"), ("0.05", "block"), ("0.99", "block"))
