@@ -201,7 +201,9 @@ def _can_teach(probabilities: Floats, allowed: Flags, rows: int) -> bool:
 def _temperatures(question: Question, probabilities: Floats, allowed: Flags) -> Scaling:
     if not _can_teach(probabilities, allowed, MIN_TEMPERATURE_ROWS):
         return Scaling()
-    temperature = 1.0
+    # No temperature raises a probability of zero, as of a label that a shortlist left out.
+    movable = (probabilities * allowed).any(1)
+    probabilities, allowed, temperature = probabilities[movable], allowed[movable], 1.0
     # Spreading a label depends on the temperature, so the two are fitted in turn.
     for _ in range(4 if (allowed.sum(1) > 1).any() else 0):
         temperature = fit_one_temperature(_pairs(probabilities, allowed, temperature), MIN_TEMPERATURE_ROWS)

@@ -189,3 +189,10 @@ def test_with_only_picked_rows_the_models_own_scores_still_back_a_budget():
     rescaled = [served(picked, NOUL, [(1 - end, end)])[0, 1] for end in base.band(NOUL, YES, 0.01, 0.05)]
     assert picked.band(NOUL, YES, 0.01, 0.05) == pytest.approx(rescaled, abs=1e-4)
     assert picked.min_confidence(NOUL) == base.min_confidence(NOUL)
+
+
+def test_answers_that_rule_out_the_label_do_not_skew_the_temperature():
+    raw, allowed = sample(3000, sharpness=1)
+    raw[:60] = ~allowed[:60]
+    fit = fit_calibration("m", {NOUL: (raw, allowed)}).fits[NOUL.id]
+    assert fit.scaling.temperature_of(NOUL) == pytest.approx(1, rel=0.1)
