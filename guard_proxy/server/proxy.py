@@ -1,6 +1,7 @@
 """The proxied routes."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
@@ -45,25 +46,22 @@ class _Endpoint:
             async with patience:
                 watcher = asyncio.create_task(watch())
                 try:
-                    last = await self._answer(call, send)
+                    await self._answer(call, send, watcher.cancel)
                 finally:
                     watcher.cancel()
         except TimeoutError:
             if not patience.expired():
                 raise
-        else:
-            await send({"type": "http.response.body", "body": last})
 
-    async def _answer(self, call: Call, send: Send) -> bytes:
-        """Send all but the last of the reply, which is returned."""
+    async def _answer(self, call: Call, send: Send, stop_watching: Callable[[], object]) -> None:
         context = self.context
         affinity = Affinity(context) if len(context.upstreams.configs) > 1 else None
         exchange = Exchange(context.guard, context.upstreams.send, context.decide, context.record, affinity)
         async with aclosing(await exchange.run(call)) as reply:
             headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in reply.headers]
             await send({"type": "http.response.start", "status": reply.status, "headers": headers})
-            if any(name == b"content-length" for name, _ in headers):
-                return b"".join([chunk async for chunk in reply.chunks])
             async for chunk in reply.chunks:
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})
-        return b""
+            # To ASGI, a finished reply is a disconnect too.
+            stop_watching()
+            await send({"type": "http.response.body"})

@@ -11,7 +11,7 @@ from guard_proxy.errors import ModelUnavailable
 from guard_proxy.guard import Guard
 from guard_proxy.policy.decision import Decision
 from guard_proxy.policy.rules import STRENGTH, TOKEN_IDS, UNREADABLE
-from guard_proxy.replies import ReplyBlocked
+from guard_proxy.replies import ReplyBlocked, ReplyScreen
 from guard_proxy.server.proxy_affinity import Affinity
 from guard_proxy.server.proxy_relay import Relay, failure
 from guard_proxy.text.segment import Submission
@@ -24,7 +24,7 @@ from guard_proxy.wire.sse import BadReply
 T = TypeVar("T")
 
 CLIENT_LEFT = 499
-_INLINE_BYTES = 256 * 1024
+INLINE_BYTES = 256 * 1024
 """A body of this size takes about a millisecond to read. Larger ones are read off the event loop."""
 
 
@@ -51,6 +51,8 @@ class Exchange:
     record: Callable[..., None] | None = None
     """Called once for each decision, when its reply has ended, as `Context.record` is."""
     affinity: Affinity | None = None
+    threads: bool = True
+    """Without them nothing here needs an event loop, so that blocking code can drive the coroutines itself."""
 
     async def run(self, call: Call) -> UpstreamReply:
         """The reply for the client, which must be closed. One that is not a stream has a `content-length`.
@@ -58,7 +60,7 @@ class Exchange:
         Raises InputError, and whatever `decide` raises. Cancelling it hangs up on the upstream.
         """
         encoding = call.headers.get("content-encoding")
-        large = bool(encoding) or len(call.body) > _INLINE_BYTES
+        large = self.threads and (bool(encoding) or len(call.body) > INLINE_BYTES)
         raw, parsed = await _maybe_in_thread(large, partial(self._read, call, encoding))
         submission = replace(parsed.submission, key=call.key) if call.key else parsed.submission
         decision = await (self.decide or self.guard.adecide)(submission)
@@ -89,10 +91,7 @@ class _Turn:
     async def answer(self, raw: bytes, large: bool) -> UpstreamReply:
         decision = self._decision
         if decision.blocked:
-            message = f"The request was blocked by the content policy: {', '.join(decision.blockers)}"
-            if UNREADABLE in decision.blockers or TOKEN_IDS in decision.blockers:
-                message += f" ({'; '.join(decision.submission.unreadable[:3])})"
-            return self._blocked(message)
+            return self._blocked(block_message(decision))
         if decision.response is not None:
             return self._own(decision.response, filtered=False) or self._error(400, decision.response, "content_filter")
         body = self._parsed.body
@@ -166,15 +165,27 @@ class _Turn:
         return replace(UpstreamReply.whole(self._upstream or "", body, status, headers), aclose=self.close)
 
     def _headers(self, others: Headers) -> Headers:
-        """Rules that fired on the reply are included, as far as they are known before it is sent."""
-        decision, screen = self._decision, self._relay.screen
-        ours = decision.headers()
+        ours = reply_headers(self._decision, self._relay.screen)
         if self._upstream:
             ours["x-guard-upstream"] = self._upstream
-        if screen.rules:
-            ours["x-guard-action"] = max(decision.action, screen.action, key=STRENGTH.__getitem__)
-            ours["x-guard-rules"] = ",".join(dict.fromkeys(rule.name for rule in (*decision.rules, *screen.rules)))
         return [*(header for header in others if not header[0].startswith("x-guard-")), *ours.items()]
+
+
+def block_message(decision: Decision) -> str:
+    """Names the rules, and never quotes the text."""
+    message = f"The request was blocked by the content policy: {', '.join(decision.blockers)}"
+    if UNREADABLE in decision.blockers or TOKEN_IDS in decision.blockers:
+        return f"{message} ({'; '.join(decision.submission.unreadable[:3])})"
+    return message
+
+
+def reply_headers(decision: Decision, screen: ReplyScreen) -> dict[str, str]:
+    """The decision's headers, with the rules that have fired on the reply so far."""
+    headers = decision.headers()
+    if screen.rules:
+        headers["x-guard-action"] = max(decision.action, screen.action, key=STRENGTH.__getitem__)
+        headers["x-guard-rules"] = ",".join(dict.fromkeys(rule.name for rule in (*decision.rules, *screen.rules)))
+    return headers
 
 
 async def _maybe_in_thread(large: bool, work: Callable[[], T]) -> T:

@@ -12,12 +12,12 @@ from guard_proxy.replies import ReplyBlocked, ReplyScreen
 from guard_proxy.upstream.messages import UpstreamError, UpstreamReply
 from guard_proxy.wire import sse
 from guard_proxy.wire.body import Json
-from guard_proxy.wire.dialect import Dialect, Editor, Replies
+from guard_proxy.wire.dialect import Dialect, Editor
 from guard_proxy.wire.rewriter import Rewriter
 from guard_proxy.wire.sse import BadReply
 from guard_proxy.wire.usage import usage_in
 
-_LAST_BLOCKS = 4
+_LAST_EVENTS = 4
 """How far back a stream's end is looked for: usage may follow the event that ends it."""
 
 
@@ -33,8 +33,6 @@ class Relay:
     def __init__(self, guard: Guard, decision: Decision, dialect: Dialect, request: Json) -> None:
         self.screen = _Screen(guard, decision)
         self.usage: Json = {}
-        self.status: int | None = None
-        """How a stream ended, as an HTTP status. None until it has."""
         self.ended_at: float | None = None
         self.on_start: Callable[[Json], Awaitable[None]] | None = None
         """Given the reply, or its first event, before the client can act on it."""
@@ -43,6 +41,13 @@ class Relay:
         if self._replies and self.screen.needed:
             self._editor = self._replies.editor(Rewriter(self.screen, self._replies.asks_for_json(request)), request)
         self._ready: list[bytes] = []
+        self._sent = deque[bytes](maxlen=_LAST_EVENTS)
+        self._status: int | None = None
+
+    @property
+    def status(self) -> int | None:
+        """How a stream ended, as an HTTP status, or None. A client may hang up as soon as it has the last event."""
+        return self._status or (200 if any(map(self._ends, self._sent)) else None)
 
     def is_stream(self, reply: UpstreamReply) -> bool:
         kind = next((value.lower() for name, value in reply.headers if name == "content-type"), "")
@@ -59,7 +64,7 @@ class Relay:
         if self.on_start:
             with suppress(BadReply):
                 await self.on_start(sse.load(body))
-        if self._editor is None:
+        if self._editor is None or not (self.screen.screens or b"<" in body or b"u003" in body):
             return body
         with self._well_formed():
             data = sse.load(body)
@@ -72,18 +77,19 @@ class Relay:
     async def stream(self, reply: UpstreamReply) -> AsyncIterator[bytes]:
         """The events to send. If the stream cannot be finished, the last one says why."""
         assert self._replies
-        framer, last = sse.Framer(), deque[bytes](maxlen=_LAST_BLOCKS)
+        framer = sse.Framer()
         try:
             broke: UpstreamError | None = None
             try:
                 async for chunk in reply.chunks:
                     if not (block := framer.feed(chunk)):
                         continue
-                    if b"data" in block:
-                        last.append(block)
+                    if b'"usage"' in block:
                         self.usage.update(usage_in(block))
                     if self._editor or self.on_start:
                         block = await self._edited(block)
+                    if b"data" in block:
+                        self._sent.append(block)
                     if block:
                         yield block
             except UpstreamError as error:
@@ -91,20 +97,22 @@ class Relay:
             self.ended_at = time.perf_counter()
             # Some servers leave the blank line off their last event.
             unended = framer.finish()
-            if not self._ends(self._replies, unended + b"\n\n"):
+            if not self._ends(unended + b"\n\n"):
                 unended = b""
-                if not any(self._ends(self._replies, block) for block in reversed(last)):
+                if not any(map(self._ends, reversed(self._sent))):
                     raise broke or BadReply("ended its reply before it was complete")
-            if rest := await self._edited(unended, final=True):
-                yield rest
-            self.status = reply.status
+            rest = await self._edited(unended, final=True)
+            self._status = reply.status
         except ReplyBlocked:
             assert self._editor
-            self.status = reply.status
-            yield b"".join([*self._ready, self._editor.filtered()])
+            self._status, rest = reply.status, b"".join([*self._ready, self._editor.filtered()])
         except (UpstreamError, BadReply, ModelUnavailable) as error:
-            self.status, message, code = failure(error, reply.upstream)
-            yield b"".join([*self._ready, self._replies.stream_error(self.status, message, code)])
+            self._status, message, code = failure(error, reply.upstream)
+            rest = b"".join(self._ready)
+            after = next(_last_events(b"".join([*self._sent, rest])), {})
+            rest += self._replies.stream_error(self._status, message, code, after)
+        if rest:
+            yield rest
 
     async def _edited(self, block: bytes, final: bool = False) -> bytes:
         """What to send for these events. Shadow mode reads them only to report on them."""
@@ -143,12 +151,17 @@ class Relay:
             if not self._shadow:
                 raise BadReply("sent a reply that is not in the shape of this API") from error
 
-    def _ends(self, replies: Replies, block: bytes) -> bool:
-        for _, data in sse.parse(block)[: -_LAST_BLOCKS - 1 : -1]:
-            with suppress(BadReply):
-                if data and (data.startswith(b"[DONE]") or replies.ends(sse.load(data), self._request)):
-                    return True
-        return False
+    def _ends(self, block: bytes) -> bool:
+        if any(data and data.startswith(b"[DONE]") for _, data in sse.parse(block)):
+            return True
+        return any(self._replies and self._replies.ends(event, self._request) for event in _last_events(block))
+
+
+def _last_events(block: bytes) -> Iterator[Json]:
+    """From the end backwards."""
+    for data in [data for _, data in sse.parse(block) if data][: -_LAST_EVENTS - 1 : -1]:
+        with suppress(BadReply):
+            yield sse.load(data)
 
 
 def failure(error: UpstreamError | BadReply | ModelUnavailable, upstream: str | None) -> tuple[int, str, str]:

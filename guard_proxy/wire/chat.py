@@ -59,6 +59,8 @@ def _read_calls(reader: Reader, message: Json, path: Path, passage: Passage) -> 
 
 
 class _Editor(ChoicesEditor):
+    copies = (*ChoicesEditor.copies, "text")
+
     def __init__(self, rewriter: Rewriter) -> None:
         super().__init__(rewriter)
         self._tools: dict[tuple[Any, ...], str] = {}
@@ -79,6 +81,9 @@ class _Editor(ChoicesEditor):
             await self.rewriter.edit_all(message["audio"], "transcript")
 
     async def pieces(self, choice: Json, index: int) -> list[Piece]:
+        if self.rewriter.screens:
+            # Some servers repeat the whole message so far in every chunk.
+            choice.pop("message", None)
         delta = choice.get("delta")
         if not isinstance(delta, dict):
             return []
@@ -131,7 +136,7 @@ class _Editor(ChoicesEditor):
             await self.rewriter.announce(tool)
         if isinstance(holder.get(field), dict):
             await self.rewriter.edit(holder, lambda reader: reader.call(holder, (), field))
-        if not holder.get(field) or not isinstance(holder[field], str):
+        if not isinstance(holder.get(field), str):
             return []
         return [Piece(name, holder, field, Kind(tool, field == "arguments"))]
 

@@ -13,8 +13,6 @@ from guard_proxy.wire.openai import OpenAIDialect
 from guard_proxy.wire.rewriter import Kind, Rewriter
 
 _HEAD = ("id", "object", "created", "model", "system_fingerprint")
-_SPELLINGS = ("logprobs", "token_ids")
-"""Fields of a choice that spell its text out a second time."""
 
 
 class Piece(NamedTuple):
@@ -27,6 +25,9 @@ class Piece(NamedTuple):
 
 
 class ChoicesEditor(ABC):
+    copies: tuple[str, ...] = ("logprobs", "token_ids")
+    """Fields of a choice that spell its text out a second time."""
+
     def __init__(self, rewriter: Rewriter) -> None:
         self.rewriter = rewriter
         self._head: Json = {}
@@ -49,7 +50,7 @@ class ChoicesEditor(ABC):
         for index, choice in _choices(reply):
             await self.edit_choice(choice, index)
             if self.rewriter.screens and self.rewriter.changed:
-                choice.update({key: None for key in _SPELLINGS if key in choice})
+                choice.update({key: None for key in self.copies if key in choice})
 
     async def event(self, name: str, data: Json) -> bytes:
         if not self._head.get("id"):
@@ -88,7 +89,7 @@ class ChoicesEditor(ABC):
             for key, piece in here.items():
                 piece.holder[piece.field] += await rewriter.close(key)
         if rewriter.screens:
-            self._hold_spellings(choice, index)
+            self._hold_copies(choice, index)
         return before
 
     def _over(self, key: tuple[int, tuple[Any, ...]]) -> bool:
@@ -101,12 +102,12 @@ class ChoicesEditor(ABC):
             return False
         return True
 
-    def _hold_spellings(self, choice: Json, index: int) -> None:
+    def _hold_copies(self, choice: Json, index: int) -> None:
         """Log-probabilities would show what is held back. They come with the last chunk, if nothing was changed."""
         if isinstance(choice.get("logprobs"), dict):
             for key, values in choice["logprobs"].items():
                 self._logprobs.setdefault(index, {}).setdefault(key, []).extend(values or ())
-        choice.update({key: None for key in _SPELLINGS if key in choice})
+        choice.update({key: None for key in self.copies if key in choice})
         if choice.get("finish_reason") and index in self._logprobs and not self.rewriter.changed:
             choice["logprobs"] = {key: values or None for key, values in self._logprobs.pop(index).items()}
 
@@ -134,7 +135,7 @@ class ChoicesDialect(OpenAIDialect, ABC):
         finished = any(choice.get("finish_reason") for _, choice in _choices(event))
         return bool(event.get("error")) or (finished and request.get("n") in (None, 1))
 
-    def stream_error(self, status: int, message: str, code: str) -> bytes:
+    def stream_error(self, status: int, message: str, code: str, after: Json) -> bytes:
         return sse.event(self.error(status, message, code))
 
 

@@ -41,8 +41,8 @@ class Replies(Protocol):
     def ends(self, event: Json, request: Json) -> bool:
         """Whether a stream that stops after this event has told the client how it ended."""
 
-    def stream_error(self, status: int, message: str, code: str) -> bytes:
-        """An event that makes the SDK raise."""
+    def stream_error(self, status: int, message: str, code: str, after: Json) -> bytes:
+        """An event that makes the SDK raise, to follow the event `after`."""
 
 
 class Dialect(Protocol):

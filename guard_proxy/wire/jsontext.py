@@ -2,7 +2,10 @@
 
 import json
 import re
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import orjson
@@ -13,77 +16,110 @@ from guard_proxy.wire.spans import share_out
 MAX_DEPTH = 4
 """How many layers of JSON in a string of JSON are decoded."""
 
-_OPENS = re.compile(r'\s*[\[{"]')
+_OPENS = re.compile(r'\s*+[\[{"]')
 # The closing quote is optional, so that a string that never closes is passed once and not once for each quote in it.
-_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?'
-_STRINGS = re.compile(f"({_STRING})", re.DOTALL)
-_VALUES = re.compile(rf"({_STRING}|[\w.+-]++)", re.DOTALL)
+_STRINGS = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+"?)', re.DOTALL)
+_SCALAR = re.compile(r"[\w.+-]+")
+_ESCAPE = re.compile(r"\\u(?i:d[89ab]..)\\u(?i:d[c-f]..)|\\u....|\\.")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _decode = json.JSONDecoder(strict=False).decode
 
 
-class _Token(NamedTuple):
+class _Cell(NamedTuple):
+    """A stretch that may be edited: the inside of a string, a number, or anything in text that is not valid JSON."""
+
+    span: tuple[int, int]
+    """In the readable text."""
+    at: int
+    """Where `source` starts in the whole source."""
     source: str
-    value: str | None
-    """What a string decodes to. None for anything else."""
+    value: str | None = None
+    """What the inside of a string decodes to."""
 
 
 def readable(source: str, depth: int = MAX_DEPTH) -> str:
     """`source` with the escapes in its strings decoded, if it looks like JSON. Truncated JSON and JSON Lines do."""
     if "\\" not in source or not depth or not _OPENS.match(source):
         return source
-    pieces = _STRINGS.split(source)
-    for index in range(1, len(pieces), 2):
-        if "\\" in pieces[index]:
-            pieces[index] = _text(_token(pieces[index]), depth)
-    return "".join(pieces)
+    return "".join(_readable(_STRINGS.split(source), depth))
 
 
-def rewritten(source: str, edits: Sequence[Edit], depth: int = MAX_DEPTH) -> str:
+def rewritten(source: str, edits: Sequence[Edit]) -> str:
     """Apply edits that were made to `readable(source)`. JSON stays valid, and what is not edited keeps its bytes."""
+    return edited(source, _located(source, edits, MAX_DEPTH))
+
+
+def _readable(pieces: list[str], depth: int) -> list[str]:
+    """Every other piece is a string."""
+    texts = pieces.copy()
+    for index in range(1, len(pieces), 2):
+        if "\\" in pieces[index] and (value := _value(pieces[index])) is not None:
+            closing = '"' if _is_closed(pieces[index]) else ""
+            texts[index] = f'"{readable(value, depth - 1)}{closing}'
+    return texts
+
+
+def _located(source: str, edits: Sequence[Edit], depth: int) -> Iterator[Edit]:
+    """The same edits, to `source` itself."""
     if not depth or not _OPENS.match(source):
-        return edited(source, edits)
-    valid = _is_json(source)
-    tokens = [_token(piece) for piece in (_VALUES if valid else _STRINGS).split(source)]
-    spans, editable, at = [], [], 0
-    for index, token in enumerate(tokens):
-        end = at + len(_text(token, depth))
-        if token.value is not None:
-            spans.append((at + 1, end - 1))
-            editable.append(index)
-        elif index % 2 or not valid:
-            spans.append((at, end))
-            editable.append(index)
-        at = end
-    shares = share_out(edits, spans)
-    if not shares:
-        return edited(readable(source, depth), edits)
-    pieces = [token.source for token in tokens]
-    for span, share in shares.items():
-        token = tokens[editable[span]]
-        text = edited(token.source, share) if token.value is None else rewritten(token.value, share, depth - 1)
-        quote = valid or token.value is not None
-        pieces[editable[span]] = json.dumps(text, ensure_ascii=False) if quote else text
-    return "".join(pieces)
+        yield from edits
+        return
+    pieces, valid = _STRINGS.split(source), _is_json(source)
+    spans = list(pairwise(accumulate(map(len, _readable(pieces, depth)), initial=0)))
+    starts = list(accumulate(map(len, pieces), initial=0))
+    touched = sorted(share_out(edits, spans))
+    cells = [cell for index in touched for cell in _cells(pieces[index], spans[index], starts[index], valid)]
+    for index, share in share_out(edits, [cell.span for cell in cells]).items():
+        _, at, raw, value = cells[index]
+        if value is not None:
+            share = _escaped(raw, list(_located(value, share, depth - 1)))
+        elif valid:
+            share = [replace(share[0], start=0, end=len(raw), replacement=json.dumps(edited(raw, share)))]
+        yield from (replace(edit, start=at + edit.start, end=at + edit.end) for edit in share)
 
 
-def _token(source: str) -> _Token:
-    if not source.startswith('"'):
-        return _Token(source, None)
-    if "\\" not in source and len(source) > 1 and source.endswith('"'):
-        return _Token(source, source[1:-1])
+def _cells(piece: str, span: tuple[int, int], at: int, valid: bool) -> list[_Cell]:
+    start, end = span
+    if piece.startswith('"') and (value := _value(piece)) is not None:
+        closing = _is_closed(piece)
+        return [_Cell((start + 1, end - closing), at + 1, piece[1 : len(piece) - closing], value)]
+    if not valid:
+        return [_Cell(span, at, piece)]
+    return [_Cell((start + m.start(), start + m.end()), at + m.start(), m[0]) for m in _SCALAR.finditer(piece)]
+
+
+def _escaped(raw: str, edits: list[Edit]) -> list[Edit]:
+    """Edits to a string's value, as edits to its inside. Each escape stands for one character."""
+    positions, extra = [], [0]
+    for escape in _ESCAPE.finditer(raw):
+        positions.append(escape.start() - extra[-1])
+        extra.append(extra[-1] + len(escape[0]) - 1)
+    return [
+        replace(
+            edit,
+            start=edit.start + extra[bisect_left(positions, edit.start)],
+            end=edit.end + extra[bisect_left(positions, edit.end)],
+            replacement=json.dumps(edit.replacement, ensure_ascii=False)[1:-1],
+        )
+        for edit in edits
+    ]
+
+
+def _is_closed(string: str) -> bool:
+    inside = string[1:-1]
+    return len(string) > 1 and string[-1] == '"' and (len(inside) - len(inside.rstrip("\\"))) % 2 == 0
+
+
+def _value(string: str) -> str | None:
+    """None where an escape is not one of JSON's."""
     try:
-        return _Token(source, orjson.loads(source))
+        return str(orjson.loads(string))
     except ValueError:
         pass
     try:
-        return _Token(source, _SURROGATE.sub("\ufffd", _decode(source)))
+        return _SURROGATE.sub("\ufffd", _decode(string if _is_closed(string) else f'{string}"'))
     except ValueError:
-        return _Token(source, None)
-
-
-def _text(token: _Token, depth: int) -> str:
-    return token.source if token.value is None else f'"{readable(token.value, depth - 1)}"'
+        return None
 
 
 def _is_json(source: str) -> bool:

@@ -95,7 +95,7 @@ class Messages(_Anthropic):
     def ends(self, event: Json, request: Json) -> bool:
         return event.get("type") in ("message_stop", "error")
 
-    def stream_error(self, status: int, message: str, code: str) -> bytes:
+    def stream_error(self, status: int, message: str, code: str, after: Json) -> bytes:
         return sse.typed(self.error(status, message, code))
 
 
@@ -123,6 +123,10 @@ class _Editor:
                 self._unstarted = None
             case "message_delta" | "message_stop":
                 before = await self.finish()
+            case "error" | "ping":
+                pass
+            case _:
+                await self._rewriter.edit_all(data, *data)
         return before + sse.event(data, name)
 
     async def finish(self) -> bytes:
@@ -136,8 +140,10 @@ class _Editor:
         block, rewriter = data["content_block"], self._rewriter
         kind = {"text": rewriter.prose, "thinking": Kind(signed=True)}.get(block["type"])
         if kind is None:
-            await rewriter.edit_all(data, "content_block")
+            await rewriter.edit_all(data, "content_block", opening=True)
             kind = Kind(block.get("name"), arguments=True)
+            if kind.tool and not block.get("input"):
+                await rewriter.feed((index, "input_json_delta"), "", kind)
         elif block.get(field := block["type"]):
             block[field] = await rewriter.feed((index, f"{field}_delta"), block[field], kind)
         self._blocks[index] = kind

@@ -59,7 +59,7 @@ class Parsed:
             spans = [(start, start + len(slot.text)) for slot, start in zip(slots, starts, strict=True)]
             own = by_segment[segment]
             if run_on:
-                own = [edit for edit in own if edit.action == "drop" or not _masked(edit, slots, spans, by_slot)]
+                own = _not_yet_masked(own, slots, starts, by_slot)
             # An empty text part is an error to some upstreams, so one that loses everything gets the replacement.
             for index, share in share_out(own, spans, repeat=True).items():
                 by_slot.setdefault(slots[index], []).extend(share)
@@ -76,13 +76,15 @@ class Parsed:
         return body
 
 
-def _masked(edit: Edit, slots: Sequence[Slot], spans: Sequence[tuple[int, int]], made: dict[Slot, list[Edit]]) -> bool:
-    """Whether a finding is already masked in its own part. Run on into the next, it would swallow a word."""
-    return any(
-        other.start < piece.end and piece.start < other.end
-        for index, (piece,) in share_out([edit], spans).items()
-        for other in made.get(slots[index], ())
-    )
+def _not_yet_masked(
+    edits: list[Edit], slots: Sequence[Slot], starts: Sequence[int], made: dict[Slot, list[Edit]]
+) -> list[Edit]:
+    """Leave out findings that are masked in their own part. Run on into the next, they would swallow a word."""
+    masked = bytearray(starts[-1] + len(slots[-1].text))
+    for slot, start in zip(slots, starts, strict=True):
+        for edit in made.get(slot, ()):
+            masked[start + edit.start : start + edit.end] = b"\1" * (edit.end - edit.start)
+    return [edit for edit in edits if edit.action == "drop" or masked.find(1, edit.start, edit.end) < 0]
 
 
 def _value(slot: Slot, edits: Sequence[Edit], old: Any) -> Any:
@@ -95,11 +97,17 @@ def _value(slot: Slot, edits: Sequence[Edit], old: Any) -> Any:
     if slot.form == "data" and whole:
         return type(old)()
     text = edited(slot.text, edits) if whole else rewritten(slot.source, edits)
+    if text == slot.source and drops:
+        # What is dropped is JSON's punctuation alone.
+        text = edited(slot.text, edits)
     if slot.form == "file":
         return old[: old.find(",") + 1] + base64.b64encode(text.encode()).decode()
-    if isinstance(old, str):
-        return text
+    return text if isinstance(old, str) else decoded(text, old)
+
+
+def decoded(text: str, old: Any) -> Any:
+    """The JSON value that takes the place of `old`, or an empty one where an edit has left no JSON."""
     try:
         return jiter.from_json(text.encode())
-    except ValueError:  # The edit was to the punctuation alone.
+    except ValueError:
         return type(old)()

@@ -127,7 +127,7 @@ class Reader:
                 self.unreadable(path, UNREADABLE[key])
             elif holds == "data":
                 self.data(value, (*path, key), into)
-            elif holds == "name" and isinstance(value, str):
+            elif holds == "name" and known and isinstance(value, str):
                 self._name(value, (*path, key), into)
             elif holds == "file" and isinstance(value, str):
                 self.file(value, (*path, key), into)

@@ -96,9 +96,10 @@ class Responses(_Requests):
     def ends(self, event: Json, request: Json) -> bool:
         return event.get("type") in _ENDS or bool(event.get("error"))
 
-    def stream_error(self, status: int, message: str, code: str) -> bytes:
+    def stream_error(self, status: int, message: str, code: str, after: Json) -> bytes:
         """The SDK yields the API's own flat error event, and raises only on a nested one."""
-        flat = {"type": "error", "code": code, "message": message, "param": None, "sequence_number": 0}
+        number = last + 1 if isinstance(last := after.get("sequence_number"), int) else 0
+        flat = {"type": "error", "code": code, "message": message, "param": None, "sequence_number": number}
         return sse.typed({**flat, **self.error(status, message, code)})
 
 
@@ -176,7 +177,7 @@ class _Editor:
             await self.whole(data["response"])
             self._response, self._started = data["response"], True
         if isinstance(data.get("item"), dict):
-            await self._edit_item(data["item"])
+            await self._edit_item(data["item"], opening=kind == "response.output_item.added")
             self._items[index] = data["item"]
             if kind == "response.output_item.done":
                 self._done.add(index)
@@ -187,11 +188,11 @@ class _Editor:
         await rewriter.edit_all(data, "part", "annotation", signed=text_kind.signed)
         self._drop_logprobs(data, data.get("part"))
 
-    async def _edit_item(self, item: Json) -> None:
+    async def _edit_item(self, item: Json, opening: bool = False) -> None:
         signed = self._sealed and item.get("type") == "reasoning"
         if item.get("type") == "message":
             item.setdefault("role", "assistant")
-        await self._rewriter.edit(item, lambda reader: read_item(reader, item, ()), signed)
+        await self._rewriter.edit(item, lambda reader: read_item(reader, item, ()), signed, opening=opening)
         if isinstance(item.get("content"), list):
             self._drop_logprobs(*item["content"])
 

@@ -5,9 +5,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-import jiter
-
 from guard_proxy.wire.body import Json, dump
+from guard_proxy.wire.parsed import decoded
 from guard_proxy.wire.parts import handler_for
 from guard_proxy.wire.reader import Reader
 
@@ -111,8 +110,13 @@ class Rewriter:
         """Let rules on `tool` stop a call before any of it is relayed."""
         await self._screen.channel(tool, True).feed("")
 
-    async def edit(self, node: Json, read: Callable[[Reader], object], signed: bool = False, thread: int = 0) -> None:
-        """Edit in place all that the assistant wrote in `node`, as `read` finds it."""
+    async def edit(
+        self, node: Json, read: Callable[[Reader], object], signed: bool = False, thread: int = 0, opening: bool = False
+    ) -> None:
+        """Edit in place all that the assistant wrote in `node`, as `read` finds it.
+
+        A call that is only `opening` has its arguments still to come.
+        """
         reader = Reader(node, handler_for)
         read(reader)
         for passage in reader.passages:
@@ -125,28 +129,30 @@ class Rewriter:
                 for step in path[:-1]:
                     holder = holder[step]
                 old = holder[path[-1]]
-                if form in ("name", "file") or not old:
+                if form in ("name", "file") or (opening and not old):
                     continue
                 kind = Kind(passage.tool, form in ("arguments", "data"), signed or passage.signed)
                 if form == "part" and kind == Kind():
                     kind = self.prose._replace(thread=thread)
                 text = await self.whole(source, kind)
                 if text != source:
-                    holder[path[-1]] = text if isinstance(old, str) else _value(text, old)
+                    holder[path[-1]] = text if isinstance(old, str) else decoded(text, old)
 
-    async def edit_all(self, node: Json, *keys: str, signed: bool = False, thread: int = 0) -> None:
+    async def edit_all(
+        self, node: Json, *keys: str, signed: bool = False, thread: int = 0, opening: bool = False
+    ) -> None:
         """Edit in place every string under these keys of `node`."""
 
         def read(reader: Reader) -> None:
             reader.fields({key: node[key] for key in keys if key in node}, (), reader.passage("assistant", ()))
 
-        await self.edit(node, read, signed, thread)
+        await self.edit(node, read, signed, thread, opening)
 
     async def echo(self, value: Any) -> Any:
         """A part of the request that the reply repeats."""
         if isinstance(value, str):
             return await self._screen.echo(value)
-        return _value(await self._screen.echo(dump(value).decode(), arguments=True) or "", value)
+        return decoded(await self._screen.echo(dump(value).decode(), arguments=True) or "", value)
 
     def _channel(self, kind: Kind) -> Channel:
         if kind.signed:
@@ -205,10 +211,3 @@ class _Seam:
             return head
         joined = await self._screen.whole(tail + head)
         return head if joined.endswith(head) else joined[len(os.path.commonprefix([tail, joined])) :]  # noqa: RUF071
-
-
-def _value(text: str, old: Any) -> Any:
-    try:
-        return jiter.from_json(text.encode())
-    except ValueError:
-        return type(old)()
