@@ -183,6 +183,11 @@ class _Tally:
                 f"Rows that were picked, not sampled: {picked:,}. They count towards no error budget, "
                 "and the other rates are not those of your traffic."
             )
+        for rule, result in self._rules.items():
+            labelled = {t.question.id: self._questions[t.question.id].rows for t in rule.tests if isinstance(t, Is)}
+            if result.judged < result.rows and any(labelled.values()) and not all(labelled.values()):
+                missing = ", ".join(id for id, rows in labelled.items() if not rows)
+                notes.append(f'To judge the rule "{rule.name}" on more rows, label {missing} too, or give actions.')
         return Evaluation(
             policy=policy.source,
             model=self._guard.model.name,

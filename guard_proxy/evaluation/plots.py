@@ -10,6 +10,8 @@ from guard_proxy.evaluation.results import QuestionResult
 
 LEFT, RIGHT, TOP, BOTTOM = 44, 244, 10, 170
 _CURVE_POINTS = 120
+_STEADY_ROWS = 10
+"""A bin with fewer is mostly noise, so the line passes it by."""
 _CEILINGS = (0.01, 0.02, 0.04, 0.1, 0.2, 0.4, 0.6, 1.0)
 
 
@@ -45,7 +47,7 @@ def reliability_plot(result: QuestionResult) -> Plot:
         )
         for sure, right, share in bins
     ]
-    line = _points([(dot.x, dot.y) for dot in dots])
+    line = _points([_at(sure, right) for sure, right, share in bins if share * result.rows >= _STEADY_ROWS])
     return Plot("Reliability", "confidence", "right", 1.0, _points([_at(0, 0), _at(1, 1)]), line, dots)
 
 

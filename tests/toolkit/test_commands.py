@@ -95,7 +95,9 @@ def test_a_rule_is_judged_only_where_the_labels_settle_it(model, run):
         row("calm MARKER", harm_severity=3),
         row("calm", harm_severity="severe"),
     ]
-    rules = run("eval", rows, "--json")["rules"]
+    figures = run("eval", rows, "--json")
+    rules = figures["rules"]
+    assert '"attacks" on more rows, label prompt_injection' in figures["notes"][0]
     assert (rules["attacks"]["rows"], counts(rules["attacks"])["errors"]) == (5, (0, 0))
     assert (counts(rules["harm"])["false_alarms"], counts(rules["harm"])["misses"]) == ((1, 2), (1, 1))
 
