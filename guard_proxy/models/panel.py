@@ -77,7 +77,7 @@ def _taught(policy: Policy) -> Iterator[tuple[Model, Collection[str]]]:
         yield KeywordModel(by_keywords.values()), by_keywords
     if by_examples := {id: lesson for id, lesson in lessons.items() if lesson.examples}:
         embedder = load_embedder(policy.config.model.encoder)
-        yield ExampleModel(by_examples.values(), embedder, trained_file(policy)), by_examples
+        yield ExampleModel.load(by_examples.values(), embedder, trained_file(policy)), by_examples
 
 
 def _cleaned(segment: Segment) -> Segment:

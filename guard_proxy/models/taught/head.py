@@ -20,7 +20,7 @@ Options = NDArray[np.intp]
 _EPOCHS = 10
 _RATE = 2.0
 _VECTOR_SCALE, _GRAM_SCALE, _BIAS_SCALE = 0.6**0.5, 0.4**0.5, 0.3
-_SHRINKAGE = 5.0
+_SHRINKAGE, _SHRINKAGE_OF_FEW = 5.0, 3_000
 _MARK_PRIOR = 6.0
 _NEIGHBOUR_LEVEL = 0.15
 _MOST_GRAMS, _MOST_WEIGHTS = 60_000, 10_000_000
@@ -109,8 +109,8 @@ def _whitening(vectors: Floats, options: Options, count: int) -> tuple[Floats, F
     sums, width = np.zeros((count, vectors.shape[1])), vectors.shape[1]
     np.add.at(sums, options, vectors)
     spread = vectors - (sums / np.bincount(options, minlength=count).clip(min=1)[:, None])[options]
-    scatter = spread.T @ spread
-    sizes, directions = np.linalg.eigh(scatter * width / max(np.trace(scatter), 1e-6) + _SHRINKAGE * np.eye(width))
+    scatter, shrinkage = spread.T @ spread, _SHRINKAGE + _SHRINKAGE_OF_FEW / len(vectors)
+    sizes, directions = np.linalg.eigh(scatter * width / max(np.trace(scatter), 1e-6) + shrinkage * np.eye(width))
     return vectors.mean(0), (directions / np.sqrt(sizes)).astype(np.float32)
 
 

@@ -1,8 +1,9 @@
 """The models that answer taught questions: one for examples, and one for keywords alone."""
 
 import hashlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -11,11 +12,11 @@ from guard_proxy.calibration.records import softmax
 from guard_proxy.models.builtin.embedder import Embedder
 from guard_proxy.models.pieces import ends, merged, pieces, reading_of
 from guard_proxy.models.shortlist import cached_embed_fn
-from guard_proxy.models.taught.fit import TRAIT_CHARS, Embed, texts_of
+from guard_proxy.models.taught.fit import TRAIT_CHARS, Embed, Fitted, texts_of
 from guard_proxy.models.taught.grams import Floats
 from guard_proxy.models.taught.marks import Marks
 from guard_proxy.models.taught.store import fingerprint, head_for
-from guard_proxy.policy.lessons import Lesson
+from guard_proxy.policy.lessons import MAX_EXAMPLES, Lesson
 from guard_proxy.questions.reading import Reading, Stretch
 from guard_proxy.questions.types import Answer, Question
 from guard_proxy.text.segment import Segment
@@ -27,20 +28,25 @@ _BORDER_WIDTH = 0.05
 class ExampleModel:
     """All of its questions share one pass of the encoder."""
 
-    def __init__(self, lessons: Collection[Lesson], embedder: Embedder, trained: Path | None = None) -> None:
+    def __init__(self, name: str, taught: Iterable[tuple[Lesson, Fitted]], embed: Embed) -> None:
+        self.name = name
+        self.calibration = Calibration(name)
+        self._embed = embed
+        self._taught = {lesson.question.id: (lesson, fitted, Marks(lesson)) for lesson, fitted in taught}
+
+    @classmethod
+    def load(cls, lessons: Collection[Lesson], embedder: Embedder, trained: Path | None = None) -> Self:
+        """From `trained` or the cache folder where they have the heads, and otherwise by fitting them."""
         keys = {lesson.question.id: fingerprint(lesson, embedder.name) for lesson in lessons}
-        self.name = _name("examples", keys)
-        self.calibration = Calibration(self.name)
-        self._embedder = embedder
-        embed = shared(embedder)
-        self._lessons = {lesson.question.id: (lesson, Marks(lesson)) for lesson in lessons}
-        self._fitted = {id: head_for(lesson, keys[id], embed, trained) for id, (lesson, _) in self._lessons.items()}
+        embed = cached_embed_fn(embedder.embed, MAX_EXAMPLES)
+        taught = [(lesson, head_for(lesson, keys[lesson.question.id], embed, trained)) for lesson in lessons]
+        return cls(_name("examples", keys), taught, embedder.embed)
 
     def read(self, segments: Sequence[Segment], questions: Sequence[Question]) -> list[Reading]:
         return [self._reading(segment.text, questions) for segment in segments]
 
     def _reading(self, text: str, questions: Sequence[Question]) -> Reading:
-        embed = shared(self._embedder)
+        embed = cached_embed_fn(self._embed, maxsize=1)
         traits = {each.id: self._answer(each, ends(text, TRAIT_CHARS), embed) for each in questions if not each.hazard}
         hazards = [question for question in questions if question.hazard]
         stretches = [
@@ -50,7 +56,7 @@ class ExampleModel:
         return merged([Reading(traits), reading_of(stretches)]) if hazards else Reading(traits)
 
     def _answer(self, question: Question, text: str, embed: Embed) -> Answer:
-        (lesson, marks), fitted = self._lessons[question.id], self._fitted[question.id]
+        lesson, fitted, marks = self._taught[question.id]
         given = texts_of([text], embed, marks)
         probabilities = softmax(fitted.head.logits(given)[0].astype(float) / fitted.temperature)
         likeness = 1.0 if given.marks.any() else float(fitted.head.likeness(given.vectors)[0])
@@ -84,11 +90,6 @@ class KeywordModel:
         weights = counts.astype(float) if counts.any() else np.ones(len(counts))
         answer = Answer(question, tuple((weights / weights.sum()).tolist()), self.name, unfamiliar=not counts.any())
         return Reading({question.id: answer})
-
-
-def shared(embedder: Embedder) -> Embed:
-    """Embeds a text once, however many questions are asked of it, for as long as the result is kept."""
-    return cached_embed_fn(embedder.embed, maxsize=20_000)
 
 
 def _name(kind: str, fingerprints: Mapping[str, str]) -> str:

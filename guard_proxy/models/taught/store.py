@@ -20,7 +20,7 @@ from guard_proxy.policy.lessons import Lesson
 
 VERSION = 1
 """Of the file, and of the way of fitting."""
-_CACHED_FROM = 50
+_CACHED_FROM = 30
 """Fewer examples are fitted in about the time that reading them back would take."""
 
 logger = logging.getLogger(__name__)
