@@ -26,7 +26,7 @@ class Conflict(LogUnavailable):
 
 
 class Database(ABC):
-    """One connection, for one thread. Every failure is a LogUnavailable."""
+    """One connection, for one thread at a time. Every failure is a LogUnavailable."""
 
     name: str
     blob: str
@@ -120,7 +120,7 @@ class Sqlite(Database):
         with self._reporting():
             _create_private(path)
             self._inode = path.stat().st_ino
-            self._connection = sqlite3.connect(path, _TIMEOUT, isolation_level=None)
+            self._connection = sqlite3.connect(path, _TIMEOUT, isolation_level=None, check_same_thread=False)
         try:
             for setting in ("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON", "journal_size_limit=8000000"):
                 self.rows(f"PRAGMA {setting}")

@@ -4,7 +4,6 @@ The first runs beside the request: it is quick, and holds on to a bounded amount
 second, which may have to search text, runs in the writer's thread.
 """
 
-import math
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -12,6 +11,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from guard_proxy.entities.finders import Finders
+from guard_proxy.log.blocks import Blocks, Notes
 from guard_proxy.log.entry import SECOND, Detail, Kept, LoggedPart, LoggedRule, Shape, Summary
 from guard_proxy.log.excerpt import Excerpt
 from guard_proxy.log.setup import Setup, checks_of
@@ -85,7 +85,7 @@ class Drafter:
         self._config, self._policy, self._thresholds = config, first.policy, first.thresholds
         self._model = first.model_version
         self._checks = checks_of(first.policy)
-        self._blanks = {id: (math.nan,) * len(question.options) for id, question in first.policy.known.items()}
+        self._blocks = Blocks(first.policy.known)
 
     def suits(self, decision: Decision) -> bool:
         return decision.thresholds is self._thresholds and decision.model_version == self._model
@@ -130,33 +130,23 @@ class Drafter:
         return Draft(self, _summary(decision, outcome, rules, bool(excerpts)), detail, answers.tobytes(), excerpts)
 
     def _part(self, segment: Segment, evidence: Evidence, blocks: "array[float]") -> LoggedPart:
-        block, unfamiliar, models = None, [], {}
+        block, notes = None, Notes("", {})
         if evidence.reading is not None:
-            answers, usual = evidence.reading.answers, None
-            numbers: list[float] = []
-            for id, blank in self._blanks.items():
-                if (answer := answers.get(id)) is None:
-                    numbers += blank
-                    continue
-                numbers += answer.probabilities
-                if answer.unfamiliar:
-                    unfamiliar.append(id)
-                if answer.model != (usual := usual or answer.model):
-                    models[id] = answer.model
+            numbers, notes = self._blocks.of(evidence.reading.answers)
             block = len(blocks) // len(numbers)
-            blocks.fromlist(numbers)
+            blocks.extend(numbers)
         shape = Shape(
             segment.role,
             segment.history,
             segment.signed,
             segment.tool and _name(segment.tool),
-            ",".join(unfamiliar),
+            notes.unfamiliar,
             None if evidence.findings is None else ",".join(sorted({found.kind for found in evidence.findings})),
             "".join(["0?1"[hazard_truth(test, evidence, None, self._thresholds)] for test in self._checks]),
             evidence.facts.get("language"),
             evidence.facts.get("script"),
         )
-        return LoggedPart(shape, block, _name(segment.place), len(segment.text), models)
+        return LoggedPart(shape, block, _name(segment.place), segment.turn, len(segment.text), notes.models)
 
     def _excerpts(
         self, read: Sequence[tuple[Segment, Evidence]], ranked: Sequence[int], focus: Mapping[int, int]

@@ -72,6 +72,7 @@ class LoggedPart(NamedTuple):
     answers: int | None
     """Which of the decision's blocks of probabilities is its own."""
     place: str
+    turn: int
     chars: int
     models: dict[str, str]
     """By question, where it is not the model that answered the rest."""

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import get_args
 
 import orjson
 from pydantic import TypeAdapter
@@ -20,6 +21,7 @@ from guard_proxy.policy.rules import Rule
 from guard_proxy.policy.schema import Action
 from guard_proxy.policy.thresholds import Thresholds
 from guard_proxy.questions.types import Question
+from guard_proxy.text.segment import Stage
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class Clause:
     gates: tuple[Gate, ...]
     action: Action = "allow"
     roles: tuple[str, ...] = ()
+    stages: tuple[str, ...] = ("input",)
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ class Setup:
             checks=tuple(map(check_name, checks_of(policy))),
             finders=_digest(policy.entities.model_dump_json(exclude={"key"}).encode()),
             retrieved=repr(policy.config.retrieved),
-            base_model=own.model if own else model,
+            base_model=own.model if own else model.partition("+escalate")[0],
             temperatures={
                 id: None if scaling.binning_map else scaling.temperature_of(policy.known[id])
                 for id, scaling in scalings.items()
@@ -162,9 +165,9 @@ def _has_value(test: Test) -> bool:
 
 
 def _rule(rule: Rule, thresholds: Thresholds) -> Clause:
-    config = rule.config
+    config, stages = rule.config, tuple(filter(rule.applies_at, get_args(Stage)))
     return Clause(
-        rule.name, config.when, _gates(rule.tests, thresholds, rule), config.action, tuple(sorted(rule.roles))
+        rule.name, config.when, _gates(rule.tests, thresholds, rule), config.action, tuple(sorted(rule.roles)), stages
     )
 
 

@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from guard_proxy.errors import InputError, ModelUnavailable
 from guard_proxy.models.protocol import Model
 from guard_proxy.server import model_list, proxy
+from guard_proxy.server.console import routes as console
 from guard_proxy.server.context import Context
 from guard_proxy.server.errors import error_response
 from guard_proxy.server.load import Load, current_visit
@@ -39,7 +40,13 @@ def create_app(settings: Settings, model: Model | None = None) -> Starlette:
     if context.tracing:
         middleware.append(Middleware(context.tracing.middleware))
     app = Starlette(
-        routes=[*proxy.routes(context), *sidecar.routes(context), *model_list.routes(context), *_operations(context)],
+        routes=[
+            *proxy.routes(context),
+            *sidecar.routes(context),
+            *model_list.routes(context),
+            *_operations(context),
+            *console.routes(context),
+        ],
         middleware=middleware,
         exception_handlers=dict.fromkeys(_HANDLED, error_response),
         lifespan=lifespan,

@@ -1,0 +1,1 @@
+"""Running a new policy over logged decisions."""

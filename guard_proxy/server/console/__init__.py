@@ -1,0 +1,1 @@
+"""The console: pages that show the decision log, and take labels."""
