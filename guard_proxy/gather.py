@@ -32,6 +32,7 @@ from guard_proxy.text.segment import Role, Segment, Submission
 # What is wanted of a text beyond what every text of its role gets.
 _TRAITS, _EVERYTHING = 1, 2
 _TEXT_FACTS = {"language": language_of, "script": detect_script}
+_LEAST_COST = 100
 _FINDERS = "finders"
 
 
@@ -72,8 +73,9 @@ class Job:
         return any(want.questions and want.reading is None for want in self.wants)
 
     @property
-    def new_chars(self) -> int:
-        return sum(len(want.segment.text) for want in self.wants)
+    def cost(self) -> int:
+        """What is left to do, in characters. The least text costs a pass of the model."""
+        return sum(max(len(want.segment.text), _LEAST_COST) for want in self.wants)
 
 
 class Gatherer:
@@ -192,7 +194,7 @@ class Gatherer:
         text, needs = want.segment.text, job.needs.by_role[want.segment.role]
         evidence = Evidence(want.reading)
         if needs.findings or want.extras & _EVERYTHING:
-            evidence.findings = self._finders.find(text)
+            evidence.findings = self._finders.find(text, learnt=job.error is None)
             if any(finding.kind in self._policy.sensitive_kinds for finding in evidence.findings):
                 evidence.reading = self._with_sensitive_data(want.reading)
         if needs.patterns:

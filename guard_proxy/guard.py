@@ -6,7 +6,7 @@ import threading
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -56,6 +56,7 @@ class Stats(NamedTuple):
 class _Tally:
     hits: int = 0
     misses: int = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 class Guard:
@@ -75,7 +76,7 @@ class Guard:
             self.model = Escalating(self.model, self.panel.seconds, self.thresholds.unsure)
         if any("language" in needs.facts for needs in policy.needs.values()):
             language_of("The identifier loads now, and not under the first request.")
-        self.finders = (
+        self.finders: Finders = (
             before.finders if before and before.policy.entities == policy.entities else Finders(policy.entities)
         )
         redacts = any("redact" in (rule.config.action, rule.config.on_abstain) for rule in policy.rules)
@@ -84,7 +85,6 @@ class Guard:
         self._cache: Cache[Remembered] = before._cache if before and keeps_cache else Cache(config.cache_size)
         self._queue: Queue = before._queue if before and before._queue.config == config.queue else Queue(config.queue)
         self._tally: _Tally = before._tally if before else _Tally()
-        self._lock = threading.Lock()
         self._scans_fast = not (policy.entities.ner or policy.entities.examples)
         self._gatherer = Gatherer(policy, self.thresholds, self.model, self.finders, comparers(policy), self._cache)
 
@@ -161,24 +161,22 @@ class Guard:
     async def adecide_batch(self, submissions: Sequence[Submission], all_answers: bool = False) -> list[Decision]:
         started = time.perf_counter()
         sizes = [len(segment.text) for submission in submissions for segment in submission.segments]
-        jobs: list[Job] = []
 
         def begin() -> list[Job]:
-            return jobs or [self._gatherer.start(each, all_answers) for each in submissions]
+            return [self._gatherer.start(each, all_answers) for each in submissions]
 
-        if sum(sizes) > _INLINE_CHARS or len(sizes) > _INLINE_SEGMENTS:
-            chars, remote = _INLINE_CHARS, False
-        else:
-            jobs = begin()
-            chars, asks = sum(job.new_chars for job in jobs), any(job.asks_model for job in jobs)
-            if not asks and self._is_light(jobs, chars):
-                return self._complete(jobs, started)
-            remote = asks and self.panel.remote
+        large = sum(sizes) > _INLINE_CHARS or len(sizes) > _INLINE_SEGMENTS
+        jobs = await asyncio.to_thread(begin) if large else begin()
+        chars, asks = sum(job.cost for job in jobs), any(job.asks_model for job in jobs)
+        if not asks and not large and self._is_light(jobs, chars):
+            return self._complete(jobs, started)
+        # What is cached still has to be walked and edited, at about a hundredth of the cost.
+        chars += sum(sizes) // 100
         try:
-            return await self.queued(lambda: self._complete(begin(), started), chars, remote)
+            return await self.queued(lambda: self._complete(jobs, started), chars, asks and self.panel.remote)
         except Overloaded as error:
             self._tolerate(error)
-            return await asyncio.to_thread(lambda failure: self._complete(begin(), started, failure), error)
+            return await asyncio.to_thread(self._complete, jobs, started, error)
 
     async def queued(self, work: Callable[[], T], chars: int, remote: bool = False) -> T:
         """Run other blocking work on `chars` of text behind the same bounded queue. Raises Overloaded."""
@@ -203,8 +201,14 @@ class Guard:
                 error = failure
         for job in jobs:
             job.error = error if job.asks_model else None
-            self._gatherer.finish(job)
-            with self._lock:
+            try:
+                self._gatherer.finish(job)
+            except ModelUnavailable as failure:
+                # The finders and `similar_to` have models too. After an error they do without them.
+                self._tolerate(failure)
+                job.error = failure
+                self._gatherer.finish(job)
+            with self._tally.lock:
                 self._tally.misses += len(job.wants)
                 self._tally.hits += len(job.evidence) - len(job.wants)
         return [self._decision(job, started) for job in jobs]
@@ -240,7 +244,7 @@ class Guard:
             route_on_hazard=verdict.route_on_hazard,
             edits=(*verdict.drops, *_redactions(policy, verdict, case, vault)) if enforced else (),
             response=verdict.response if enforced else None,
-            error=job.error and str(job.error),
+            error=str(job.error) if job.error else None,
             vault=vault,
             case=case,
             policy=policy,

@@ -108,6 +108,8 @@ def _row(line: bytes) -> dict[str, Any]:
         return {"text": row}
     if not isinstance(row, dict) or (row.get("text") is None) == (row.get("messages") is None):
         raise InputError('a row needs either "text" or "messages"')
+    if not isinstance(row.get("text"), str) and not isinstance(row.get("messages"), list):
+        raise InputError('"text" must be a string, and "messages" a list')
     return row
 
 

@@ -1,7 +1,8 @@
 """`guard-proxy test`: run the tests that policies hold."""
 
 import argparse
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from guard_proxy.cli import ERROR, FAILED
@@ -26,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     named = [file for given in (*args.policies, *args.policy) for file in _files(Path(given))]
     here = Path("policy.yaml")
-    return max(_test(file, args.strict) for file in named or [here if here.exists() else None])
+    files: Sequence[Path | None] = named or ([here] if here.exists() else [None])
+    return max(_test(file, args.strict) for file in files)
 
 
 def _files(path: Path) -> list[Path]:
@@ -43,7 +45,7 @@ def _test(file: Path | None, strict: bool) -> int:
         warnings = [f"{policy.locate(each.where)}: warning: {each}" for each in warnings_of(policy)]
         failures = list(failures_of(Guard(policy)))
     except GuardProxyError as error:
-        print(error)
+        print(error, file=sys.stderr)
         return ERROR
     for line in (*warnings, *failures):
         print(line)

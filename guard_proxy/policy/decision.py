@@ -17,6 +17,7 @@ from guard_proxy.policy.thresholds import Thresholds
 from guard_proxy.policy.verdict import Fired
 from guard_proxy.questions.reading import Reading
 from guard_proxy.questions.types import Answer
+from guard_proxy.questions.worst import worst
 from guard_proxy.text.segment import Edit, Segment, Submission
 
 
@@ -116,7 +117,7 @@ class Decision:
             if question.hazard:
                 given = [answer for each in (answers, *readings) if (answer := each.get(id))]
                 if given:
-                    answers[id] = min(given, key=lambda answer: answer.probabilities[0])
+                    answers[id] = worst(given)
         return answers
 
     @cached_property

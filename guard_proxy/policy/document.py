@@ -31,7 +31,7 @@ class Document:
         self._environ = environ
         self._nodes: dict[Where, tuple[yaml.Node, yaml.Node]] = {}
         root = self._compose(text)
-        self.data = None if root is None else self._plain((), root, root)
+        self.data: Any = None if root is None else self._plain((), root, root)
 
     def locate(self, where: Where, at_key: bool = False, offset: int | None = None) -> str:
         """`policy.yaml:14:9`, for the value at `where` or the nearest one around it."""

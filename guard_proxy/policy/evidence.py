@@ -7,6 +7,7 @@ from typing import Any
 
 from guard_proxy.entities.finding import Finding
 from guard_proxy.questions.reading import Reading
+from guard_proxy.questions.types import Answer, Question
 from guard_proxy.text.segment import Span
 
 
@@ -23,3 +24,6 @@ class Evidence:
     """`language` and `script`."""
     memo: tuple[Hashable, Any] | None = field(default=None, init=False, compare=False, repr=False)
     """The last evaluation on this evidence, so that a turn which is sent again costs nothing."""
+
+    def answer(self, question: Question) -> Answer | None:
+        return self.reading.answers.get(question.id) if self.reading else None

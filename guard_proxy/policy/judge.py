@@ -27,7 +27,7 @@ Facts = Mapping[str, str | float | None]
 def hazard_truth(test: Test, evidence: Evidence, tool: str | None, thresholds: Thresholds) -> Truth:
     """For a test that is read from each segment."""
     if isinstance(test, Is):
-        return thresholds.truth(test, evidence.reading and evidence.reading.answers.get(test.question.id))
+        return thresholds.truth(test, evidence.answer(test.question))
     if isinstance(test, Has):
         return UNSURE if evidence.findings is None else certain(any(map(test.accepts, evidence.findings)))
     if isinstance(test, Matches):
@@ -39,8 +39,7 @@ def hazard_truth(test: Test, evidence: Evidence, tool: str | None, thresholds: T
 
 
 def response_from(faq: Faq, subject: Evidence, thresholds: Thresholds) -> str | None:
-    answer = subject.reading and subject.reading.answers.get(faq.question.id)
-    return faq.pick(answer, thresholds.min_confidence(faq.question))
+    return faq.pick(subject.answer(faq.question), thresholds.min_confidence(faq.question))
 
 
 def request_truth(test: Test, subject: Evidence, facts: Facts, thresholds: Thresholds) -> Truth:

@@ -17,6 +17,7 @@ from guard_proxy.policy.expression import SimilarTo
 from guard_proxy.policy.mistakes import Mistake
 from guard_proxy.policy.own import own_questions
 from guard_proxy.policy.policy import Policy
+from guard_proxy.policy.rules import tests_of
 from guard_proxy.policy.schema import PolicyConfig
 from guard_proxy.policy.when import RESERVED
 
@@ -63,7 +64,7 @@ def _parse(text: str | bytes, source: str, folder: Path, environ: Mapping[str, s
     compiler = Compiler(config, questions)
     if compiler.mistakes:
         raise _refusal(document, compiler.mistakes)
-    compared = [t.path for each in (*compiler.rules, *compiler.routes) for t in each.tests if isinstance(t, SimilarTo)]
+    compared = [test.path for test in tests_of(compiler.rules, compiler.routes) if isinstance(test, SimilarTo)]
     named = list(dict.fromkeys([*context["files"], *questions.files, *_paths(config), *compared]))
     return Policy(
         config=config,

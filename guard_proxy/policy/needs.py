@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from guard_proxy.policy.expression import Has, HasResponse, Is, Matches, Measured, Named, SimilarTo, Test
-from guard_proxy.policy.rules import OUTSIDERS, SENSITIVE_DATA, Route, Rule
+from guard_proxy.policy.rules import OUTSIDERS, SENSITIVE_DATA, Route, Rule, tests_of
 from guard_proxy.questions.types import Question
 from guard_proxy.text.segment import Role, Stage
 
@@ -41,7 +41,7 @@ class Needs:
     def of(cls, stage: Stage, rules: Sequence[Rule], routes: Sequence[Route]) -> "Needs":
         rules = tuple(rule for rule in rules if rule.applies_at(stage))
         routes = tuple(routes) if stage == "input" else ()
-        tests = [test for reader in (*rules, *routes) for test in reader.tests]
+        tests = tests_of(rules, routes)
         return cls(
             rules=rules,
             routes=routes,

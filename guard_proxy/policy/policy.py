@@ -17,7 +17,7 @@ from guard_proxy.policy.mistakes import Where
 from guard_proxy.policy.needs import Needs
 from guard_proxy.policy.own import OwnQuestions
 from guard_proxy.policy.questions import BackendConfig, QuestionConfig
-from guard_proxy.policy.rules import Route, Rule
+from guard_proxy.policy.rules import Route, Rule, tests_of
 from guard_proxy.policy.schema import Mode, PolicyConfig, ThresholdsConfig
 from guard_proxy.policy.upstreams import ECHO, UpstreamConfig
 from guard_proxy.questions.types import Question
@@ -47,7 +47,7 @@ class Policy:
     @cached_property
     def tests(self) -> tuple[Test, ...]:
         """Every test in every condition."""
-        return tuple(test for reader in (*self.rules, *self.routes) for test in reader.tests)
+        return tests_of(self.rules, self.routes)
 
     @cached_property
     def sensitive_kinds(self) -> frozenset[str]:
@@ -72,10 +72,10 @@ class Policy:
     def without_calibration(self) -> "Policy":
         """With the model's own answers: no calibration file of the user's, and so no error budgets."""
         thresholds = self.config.thresholds
-        kept = {id: own for id, own in thresholds.by_question.items() if own.min_confidence is not None}
+        kept = {id: least for id, own in thresholds.by_question.items() if (least := own.min_confidence) is not None}
         update = {
             "model": self.config.model.model_copy(update={"calibration": None}),
-            "thresholds": ThresholdsConfig.model_construct(min_confidence=thresholds.min_confidence, **kept),
+            "thresholds": ThresholdsConfig.model_validate({"min_confidence": thresholds.min_confidence, **kept}),
         }
         return replace(self, config=self.config.model_copy(update=update))
 

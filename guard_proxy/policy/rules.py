@@ -1,5 +1,6 @@
 """Rules and routes, with their conditions parsed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -73,3 +74,7 @@ class Route:
     @cached_property
     def hazards(self) -> tuple[Test, ...]:
         return tuple(test for test in self.tests if test.per_segment)
+
+
+def tests_of(rules: Sequence[Rule], routes: Sequence[Route]) -> tuple[Test, ...]:
+    return (*(test for rule in rules for test in rule.tests), *(test for route in routes for test in route.tests))

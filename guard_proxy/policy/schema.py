@@ -1,7 +1,8 @@
 """The shape of a policy file. The JSON Schema for editors is made from these models."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
@@ -11,6 +12,8 @@ from guard_proxy.policy.logging import LogConfig
 from guard_proxy.policy.questions import QuestionSections
 from guard_proxy.policy.upstreams import UpstreamConfig
 from guard_proxy.text.segment import Role, Stage
+
+S = TypeVar("S", bound=BaseModel)
 
 Action = Literal["block", "respond", "drop", "redact", "flag", "allow"]
 Mode = Literal["enforce", "shadow"]
@@ -29,6 +32,10 @@ def _not_bool(given: object) -> object:
     if isinstance(given, bool):
         raise ValueError("expected a number from 0 to 1")
     return given
+
+
+def _defaults(section: type[S]) -> Callable[[], S]:
+    return lambda: section.model_validate({})
 
 
 PolicyPath = Annotated[Path, AfterValidator(_beside_policy)]
@@ -181,12 +188,14 @@ class PolicyConfig(QuestionSections):
     on_error: Literal["block", "allow"] = Field("block", description="What to do when the model fails or is busy.")
     on_unreadable: Literal["flag", "block", "allow"] = Field("flag", description="What to do about images and files.")
     on_token_ids: Literal["block", "flag"] = Field("block", description="What to do about a prompt of token ids.")
-    entities: EntitiesConfig = Field(default_factory=EntitiesConfig, description="What `has` and `redact` find.")
+    entities: EntitiesConfig = Field(
+        default_factory=_defaults(EntitiesConfig), description="What `has` and `redact` find."
+    )
     keys: dict[str, KeyConfig] = Field(default_factory=dict, description="The clients' keys, by name.")
-    limits: LimitsConfig = Field(default_factory=LimitsConfig, description="Rates and sizes.")
-    log: LogConfig = Field(default_factory=LogConfig, description="The decision log.")
-    model: ModelConfig = Field(default_factory=ModelConfig, description="The built-in model.")
-    queue: QueueConfig = Field(default_factory=QueueConfig, description="The queue in front of the model.")
+    limits: LimitsConfig = Field(default_factory=_defaults(LimitsConfig), description="Rates and sizes.")
+    log: LogConfig = Field(default_factory=_defaults(LogConfig), description="The decision log.")
+    model: ModelConfig = Field(default_factory=_defaults(ModelConfig), description="The built-in model.")
+    queue: QueueConfig = Field(default_factory=_defaults(QueueConfig), description="The queue in front of the model.")
     cache_size: int = Field(20_000, ge=0, description="How many segments' answers are remembered.")
     tests: tuple[CaseConfig, ...] = Field((), description="What `guard-proxy test` runs.")
 

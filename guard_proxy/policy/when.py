@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import re2
 
+from guard_proxy.entities.prefixes import compile_quietly
 from guard_proxy.policy.expression import (
     COMPARISONS,
     And,
@@ -46,7 +47,7 @@ _STRAY_HINTS = {
     "&": 'write "and"',
     "|": 'write "or"',
     "!": 'write "not"',
-    **dict.fromkeys("\"'", "the string is never closed"),
+    **dict.fromkeys("\"'", 'the string is never closed (if it holds " #", put the whole condition in quotes)'),
     **dict.fromkeys("“”„‘’", "use straight quotes"),
 }
 
@@ -97,8 +98,8 @@ def _tokens(source: str) -> Iterator[_Token]:
 
 
 def _unquoted(literal: str) -> str:
-    # Only the quote itself is escaped, so that a pattern reaches RE2 just as it is written.
-    return re.sub(r"\\(.)", lambda escape: escape[1] if escape[1] == literal[0] else escape[0], literal[1:-1])
+    # Other escapes are left for RE2, so a digit may be written \d, as in a pattern, or \\d, as in JSON.
+    return re.sub(rf"\\([\\{literal[0]}])", r"\1", literal[1:-1])
 
 
 class _Parser:
@@ -261,11 +262,10 @@ def _is(question: Question, indexes: set[int], name: _Token) -> Expression:
 
 
 def _matches(pattern: _Token) -> Matches:
-    options = re2.Options()
-    options.log_errors = False
-    options.never_capture = True
+    if "\b" in pattern.text:
+        raise pattern.mistake("YAML has read \\b as a backspace; put the condition in single quotes, or none")
     try:
-        return Matches(pattern.text, re2.compile(pattern.text, options))
+        return Matches(pattern.text, compile_quietly(pattern.text, captures=False))
     except re2.error as error:
         raise pattern.mistake(
             f"bad pattern: {error.args[0].decode(errors='replace')}; "

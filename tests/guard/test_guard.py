@@ -243,6 +243,18 @@ def test_on_error_allow_still_does_all_that_needs_no_model():
     assert (guard.check("hi").upstream, guard.check("hi").error) == ("cloud", None)
 
 
+def test_a_finder_whose_model_fails_is_a_model_failure(monkeypatch):
+    def find(self, text, learnt=True):
+        if learnt:
+            raise ModelUnavailable("no model for names")
+        return ()
+
+    monkeypatch.setattr("guard_proxy.entities.finders.Finders.find", find)
+    assert guard_of("on_error: allow\n" + one_rule("has()")).check("hi").error == "no model for names"
+    with pytest.raises(ModelUnavailable):
+        guard_of(one_rule("has()")).check("hi")
+
+
 def test_shadow_mode_blocks_nothing_even_on_an_error():
     decision = guard_of("mode: shadow\n" + one_rule("toxic"), model=Failing(raising)).check("hi")
     assert (decision.action, decision.blocked, decision.rules[0].name) == ("block", False, "guard-error")
@@ -251,8 +263,10 @@ def test_shadow_mode_blocks_nothing_even_on_an_error():
 def test_a_long_request_does_not_hold_up_a_short_one():
     async def scenario(model):
         guard = default_guard(model)
-        long = [asyncio.create_task(guard.acheck("slow " * count)) for count in (1_000, 20_000, 120_000)]
-        await asyncio.sleep(0)
+        crumbs = chat(*(f"user: slow {number}" for number in range(100)))
+        long = [asyncio.create_task(guard.acheck(each)) for each in (crumbs, "slow " * 1_000, "slow " * 120_000)]
+        while guard.stats.queue_depth < len(long):
+            await asyncio.sleep(0.01)
         short = await asyncio.wait_for(guard.acheck("hi"), 20)
         assert not any(task.done() for task in long)
         model.gate.set()

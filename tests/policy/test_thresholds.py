@@ -93,7 +93,7 @@ def test_every_test_of_an_unfamiliar_answer_is_unsure():
 def test_the_users_calibration_applies_on_top_and_only_to_its_own_model(tmp_path):
     script, body = {"x": {"toxic": 0.9}}, "model: {calibration: mine.json}\n" + one_rule("toxic")
     plain = guard_of(one_rule("toxic"), script)
-    fits = {"toxic": Fit(BUILTIN["toxic"].options, Scaling(temperature=5))}
+    fits = {"toxic": Fit(BUILTIN["toxic"].options, Scaling(temperature=(5, 5, 5)))}
     Calibration(plain.model.name, fits).save(tmp_path / "mine.json")
     guard = guard_of(body, script, folder=tmp_path)
     assert (outcome(plain), outcome(guard)) == ("matched", "abstained")

@@ -77,6 +77,7 @@ def test_a_comparison_is_one_test_of_a_set_of_options(source, options, positive)
         ("", "found the end"),
         ('matches("a', "never closed"),
         ('matches("(?<=a)b")', "no look-around"),
+        ('matches("\bword")', "backspace"),
         ("matches(a)", "in quotes"),
         ('__import__("os")', "unknown function"),
         ("(" * 5000 + "toxic" + ")" * 5000, "nested more than"),
@@ -90,8 +91,8 @@ def test_a_mistake_says_what_to_do(source, message):
     assert message in str(raised.value)
 
 
-PIECES = """toxic domain difficulty tokens tool email has matches similar_to and or not in ( ) [ ] , == != >= < 2 1_ -1 .5
-"code" "(" 'a\\'' " \\ = é ٣ \0"""
+PIECES = """toxic domain difficulty tokens tool email has matches similar_to and or not in ( ) [ ] , == != >= <
+2 1_ -1 .5 "code" "(" 'a\\'' " \\ = é ٣ \0"""
 
 
 @settings(max_examples=400)
@@ -109,8 +110,8 @@ def test_any_pattern_compiles_or_is_refused(pattern):
         assert parse_when(f'matches("{pattern}")', WORDS).truth(lambda test: UNSURE) is UNSURE
 
 
-def test_a_pattern_reaches_re2_as_it_is_written():
-    guard = guard_of(one_rule(r'matches("\ba\d+ \"x\"\\")'))
+def test_a_backslash_in_a_pattern_may_be_single_or_doubled():
+    guard = guard_of(one_rule(r'matches("\ba\d\\d \"x\"\\\\")'))
     assert guard.check('say a12 "x"\\').action == "block"
     assert guard.check('saya12 "x"\\').action == "allow"
 
