@@ -34,16 +34,18 @@ class BoundedConnection(HttpToolsProtocol):
     def data_received(self, data: bytes) -> None:
         previous = self.cycle
         super().data_received(data)
-        if self.cycle is not previous:
-            self._head_bytes = 0
-            if self._head_timer:
-                self._head_timer.cancel()
-            self._head_timer = None
-        elif self.cycle is None or self.cycle.response_complete:
-            # Part of a head, or the rest of a body that has already been refused.
+        in_head = self.cycle is None or self.scope is not self.cycle.scope
+        # After a reply, what comes without starting a head is the rest of a body that has already been refused.
+        if in_head or self.cycle.response_complete:
             self._head_timer = self._head_timer or self._hang_up_later()
-            if self.cycle is None or self.scope is not self.cycle.scope:
-                self._count_head(len(data))
+        if in_head and self.cycle is previous:
+            self._count_head(len(data))
+
+    def on_headers_complete(self) -> None:
+        if self._head_timer:
+            self._head_timer.cancel()
+        self._head_timer, self._head_bytes = None, 0
+        super().on_headers_complete()
 
     def pause_writing(self) -> None:
         super().pause_writing()

@@ -1,7 +1,9 @@
 """Reaching any provider that LiteLLM knows. LiteLLM does all the translating."""
 
 import asyncio
+import logging
 import os
+import warnings
 from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
@@ -50,6 +52,10 @@ class LiteLLMUpstream:
         except ImportError as error:
             raise PolicyError(f'upstream "{name}" needs the "litellm" extra: pip install ".[litellm]"') from error
         litellm.suppress_debug_info = True
+        # What LiteLLM logs, and what pydantic warns of in its objects, can quote prompts and replies.
+        warnings.filterwarnings("ignore", category=UserWarning, module="pydantic")
+        if "LITELLM_LOG" not in os.environ:
+            logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
         try:
             litellm.get_llm_provider(config.litellm or "", config.params.get("custom_llm_provider"), config.url)
         except litellm.exceptions.BadRequestError as error:

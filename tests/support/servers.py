@@ -10,6 +10,7 @@ import textwrap
 import threading
 import time
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
@@ -57,12 +58,14 @@ def private_environment(folder):
     return {f"XDG_{kind}_HOME": str(Path(folder, kind.lower())) for kind in ("DATA", "STATE", "CONFIG")}
 
 
+def missing(what):
+    """Skip the test, except in CI, where everything must be there."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{what} is not installed")
+
+
 def program(name):
-    """The path of an outside program. Without it the test is skipped, except in CI."""
-    path = shutil.which(name)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not installed")
-    return path
+    """The path of an outside program."""
+    return shutil.which(name) or missing(name)
 
 
 @contextmanager
@@ -107,58 +110,53 @@ def _serving(config):
             thread.join(30)
 
 
-class ServeCommand:
-    """`guard-proxy serve` in a process of its own."""
+@dataclass
+class RunningProcess:
+    process: subprocess.Popen
+    port: int
+    log: Path
 
-    def __init__(self, folder, arguments, env):
-        self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
-        self._output = Path(folder, "output.txt")
-        with self._output.open("wb") as output:
-            self.process = subprocess.Popen(
-                [sys.executable, "-m", "guard_proxy", "serve", "--port", str(self.port), *map(str, arguments)],
-                env=os.environ | private_environment(folder) | {"TMPDIR": folder} | (env or {}),
-                stdout=output,
-                stderr=subprocess.STDOUT,
-            )
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
 
     @property
     def output(self):
-        return self._output.read_text(encoding="utf-8")
+        return self.log.read_text(encoding="utf-8")
 
 
 @contextmanager
-def serve_command(*arguments, env=None):
-    with tempfile.TemporaryDirectory() as folder:
-        command = ServeCommand(folder, arguments, env)
+def running_process(command, port, env=None):
+    """A server in a process of its own, once it listens on `port`."""
+    with tempfile.TemporaryDirectory() as folder, Path(folder, "output.txt").open("wb") as log:
+        environment = os.environ | private_environment(folder) | {"TMPDIR": folder} | (env or {})
+        process = subprocess.Popen(command, env=environment, stdout=log, stderr=subprocess.STDOUT)
+        running = RunningProcess(process, port, Path(log.name))
         try:
-            wait_for(lambda: is_listening(command.port) or command.process.poll() is not None, 600)
-            assert command.process.poll() is None, command.output
-            yield command
+            wait_for(lambda: is_listening(port) or process.poll() is not None, 600)
+            assert process.poll() is None, running.output
+            yield running
         finally:
-            _stop(command.process)
+            process.terminate()
+            try:
+                process.wait(30)
+            finally:
+                process.kill()
+
+
+def serve_command(*arguments, env=None):
+    """`guard-proxy serve`, as a context manager that gives a RunningProcess."""
+    port = free_port()
+    command = [sys.executable, "-m", "guard_proxy", "serve", "--port", str(port), *map(str, arguments)]
+    return running_process(command, port, env)
 
 
 @contextmanager
 def running_redis(port=None):
     """A Redis of its own, which keeps nothing on disk. Gives its URL."""
     port = port or free_port()
-    command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with tempfile.TemporaryDirectory() as folder:
-        process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-        try:
-            wait_for(lambda: is_listening(port))
-            yield f"redis://127.0.0.1:{port}"
-        finally:
-            _stop(process)
-
-
-def _stop(process):
-    process.terminate()
-    try:
-        process.wait(30)
-    finally:
-        process.kill()
+    with running_process([program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""], port):
+        yield f"redis://127.0.0.1:{port}"
 
 
 def chat(url, text="Hello", headers=None, **fields):

@@ -13,6 +13,8 @@ from tests.support.scripted import ScriptedModel
 from tests.support.servers import chat, running_proxy, wait_for
 from tests.support.upstream import Raw, Says, ToolCall, running_upstream
 
+pytestmark = pytest.mark.filterwarnings("ignore:::pydantic", "ignore::DeprecationWarning")
+
 HELLO = [{"role": "user", "content": "Write to ana@example.com"}]
 PROVIDERS = {"gpt": "/v1/chat/completions", "claude": "/v1/messages"}
 
@@ -28,7 +30,11 @@ def proxy(provider):
     policy = f"""
     version: 1
     upstreams:
-      gpt: {{litellm: hosted_vllm/small, url: "{provider.url}", api_key: sk-held}}
+      gpt:
+        litellm: hosted_vllm/small
+        url: {provider.url}
+        api_key: sk-held
+        params: {{use_chat_completions_api: true}}
       claude: {{litellm: anthropic/claude-sonnet-4-5, url: "{provider.url.removesuffix("/v1")}", api_key: sk-held}}
       flaky: {{litellm: hosted_vllm/small, url: "{provider.url}", fallback: [claude]}}
     rules: [{{name: private, when: has("email"), action: redact}}]
