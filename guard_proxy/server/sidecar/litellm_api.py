@@ -4,6 +4,7 @@ from starlette.responses import Response
 
 from guard_proxy.policy.decision import Decision
 from guard_proxy.server.context import Context
+from guard_proxy.server.proxy_exchange import block_message
 from guard_proxy.server.sidecar.endpoint import json_reply, validated
 from guard_proxy.server.sidecar.litellm_inputs import View, Inputs, Unwritable
 from guard_proxy.wire.body import Json
@@ -21,7 +22,7 @@ async def answer(context: Context, body: Json, key: str | None) -> Response:
 
 def _verdict(view: View, decision: Decision) -> Json:
     if decision.blocked:
-        return {"action": "BLOCKED", "blocked_reason": f"The request was blocked by the content policy: {', '.join(decision.blockers)}"}
+        return {"action": "BLOCKED", "blocked_reason": block_message(decision)}
     if decision.response is not None:
         # The API has no other way to answer in the model's place.
         return {"action": "BLOCKED", "blocked_reason": decision.response}
