@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from guard_proxy.errors import ModelUnavailable
-from guard_proxy.models.pieces import Span, worst
 from guard_proxy.models.protocol import Model
 from guard_proxy.questions.reading import Reading, Stretch
 from guard_proxy.questions.types import Answer, Question
-from guard_proxy.text.segment import Segment
+from guard_proxy.questions.worst import worst
+from guard_proxy.text.segment import Segment, Span
 
 _MOST_STRETCHES = 16
 

@@ -11,7 +11,7 @@ from guard_proxy.models.protocol import Model
 from guard_proxy.policy.policy import Policy
 from guard_proxy.questions.reading import Reading
 from guard_proxy.questions.types import Question
-from guard_proxy.text.email import clean_email_body
+from guard_proxy.text.email_text import email_text
 from guard_proxy.text.segment import Segment
 
 
@@ -81,4 +81,4 @@ def _taught(policy: Policy) -> Iterator[tuple[Model, Collection[str]]]:
 
 
 def _cleaned(segment: Segment) -> Segment:
-    return replace(segment, text=clean_email_body(segment.text) or segment.text)
+    return replace(segment, text=email_text(segment.text))

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from guard_proxy.questions.reading import Reading, Stretch
-from guard_proxy.questions.types import Answer
-
-Span = tuple[int, int]
+from guard_proxy.questions.worst import worst
+from guard_proxy.text.segment import Span
 
 
 def pieces(start: int, end: int, size: int) -> list[Span]:
@@ -24,21 +23,12 @@ def ends(text: str, size: int) -> str:
     return text if len(text) <= size else f"{text[:half]}\n{text[-half:]}"
 
 
-def worst(answers: Sequence[Answer]) -> Answer:
-    """A hazard's first option is the harmless one. A hit outranks doubt, and doubt outranks a pass."""
-
-    def gravity(answer: Answer) -> tuple[int, float]:
-        harmless, *others = answer.probabilities
-        standing = 1 if answer.unfamiliar else 2 if harmless < 0.5 else 0
-        levels = sum(level * p for level, p in enumerate(others, 1))
-        return standing, levels if answer.question.type == "score" else 1 - harmless
-
-    return max(answers, key=gravity)
-
-
 def reading_of(stretches: Sequence[Stretch]) -> Reading:
-    """The hazards' answers for a text, from those for all of its pieces."""
-    answers = {id: worst([stretch.answers[id] for stretch in stretches]) for id in stretches[0].answers}
+    """The hazards' answers for a text, from those for all of its pieces. The first has every question."""
+    answers = {
+        id: worst([stretch.answers[id] for stretch in stretches if id in stretch.answers])
+        for id in stretches[0].answers
+    }
     return Reading(answers, tuple(stretches) if len(stretches) > 1 else ())
 
 

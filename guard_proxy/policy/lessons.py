@@ -16,6 +16,7 @@ from guard_proxy.questions.presets import email_questions, triage_questions
 from guard_proxy.questions.spec import question_from_spec
 from guard_proxy.questions.types import Question
 from guard_proxy.rows import Row, fold_name, read_rows
+from guard_proxy.text.email_text import email_text
 
 MAX_EXAMPLES = 100_000
 MAX_OPTIONS = 2_000
@@ -69,6 +70,8 @@ def lesson_of(question: Question, config: QuestionConfig, rows: Sequence[Row]) -
     examples = tuple(
         dict.fromkeys([*_inline(question, config.examples, (*where, "examples")), *_filed(question, rows)])
     )
+    if config.clean:
+        examples = tuple((email_text(text), option) for text, option in examples)
     if len(examples) > MAX_EXAMPLES:
         raise Mistake(f'question "{question.id}" has more than {MAX_EXAMPLES:,} examples', where)
     patterns = tuple(_inline(question, config.patterns, (*where, "patterns")))

@@ -1,19 +1,19 @@
 """What every back end needs around it: languages, shortlists for large choices, and long text read in pieces."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from typing import Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 from guard_proxy.calibration.profile import Calibration
 from guard_proxy.errors import ModelUnavailable
-from guard_proxy.models.pieces import Span, ends, merged, pieces, reading_of
-from guard_proxy.models.shortlist import EmbedFn, shortlist_choice
+from guard_proxy.models.pieces import ends, merged, pieces, reading_of
+from guard_proxy.models.shortlist import EmbedFn, predict_shortlist
 from guard_proxy.policy.questions import BackendConfig
 from guard_proxy.questions.reading import Reading, Stretch
-from guard_proxy.questions.spec import spec_of
+from guard_proxy.questions.spec import question_from_spec, spec_of
 from guard_proxy.questions.types import Answer, Question
 from guard_proxy.text.language import UNDETERMINED, is_english, language_of
-from guard_proxy.text.segment import Segment
+from guard_proxy.text.segment import Segment, Span
 
 Weights = Sequence[float] | None
 """In proportion to the probabilities of a question's options; None for no answer."""
@@ -81,15 +81,13 @@ class Backend:
     def _answers(self, text: str, questions: Sequence[Question]) -> dict[str, Answer]:
         if not questions:
             return {}
-        asked = questions
-        replies: Sequence[Weights] = [None] * len(questions)
+        weights: dict[str, dict[str, float]] = {}
         if self._reads(text):
-            asked = [self._shortlisted(text, question) for question in questions]
-            replies = self._reader.ask(text, asked)
-        return {
-            question.id: self._answer(question, dict(zip(short.options, weights, strict=True)) if weights else {})
-            for question, short, weights in zip(questions, asked, replies, strict=True)
-        }
+            specs = {question.id: spec_of(question) for question in questions}
+            weights = predict_shortlist(_Agent(self._reader), text, specs, self._embed, self.config.shortlist)[
+                "answers"
+            ]
+        return {question.id: self._answer(question, weights.get(question.id, {})) for question in questions}
 
     def _answer(self, question: Question, weights: dict[str, float]) -> Answer:
         total, count = sum(weights.values()), len(question.options)
@@ -104,9 +102,16 @@ class Backend:
             return is_english(text)
         return language_of(text) in self._languages | {UNDETERMINED}
 
-    def _shortlisted(self, text: str, question: Question) -> Question:
-        if question.type != "choice" or len(question.options) <= self.config.shortlist:
-            return question
-        criteria = spec_of(question)["criteria"]
-        kept = shortlist_choice(text, criteria, self._embed, self.config.shortlist)
-        return replace(question, options=tuple(kept), descriptions=tuple(criteria[label] for label in kept))
+
+@dataclass(frozen=True)
+class _Agent:
+    """A reader, as `predict_shortlist` calls it. Each answer is the weights of the options that were kept."""
+
+    reader: Reader
+
+    def predict(self, text: str, specs: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+        asked = [question_from_spec(id, spec) for id, spec in specs.items()]
+        replies = zip(asked, self.reader.ask(text, asked), strict=True)
+        return {
+            "answers": {each.id: dict(zip(each.options, weights, strict=True)) for each, weights in replies if weights}
+        }

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from guard_proxy.entities.finders import Finders
+from guard_proxy.entities.finding import Finding
 from guard_proxy.errors import PolicyError
 from guard_proxy.models.backends.backend import Backend, Reader
 from guard_proxy.models.backends.hub import ClassifierReader, EntailmentReader
@@ -15,13 +16,13 @@ from guard_proxy.models.builtin.embedder import load_embedder
 from guard_proxy.models.shortlist import cached_embed_fn, embed_fn_from_agent
 from guard_proxy.policy.policy import Policy
 from guard_proxy.policy.questions import BackendConfig
+from guard_proxy.policy.rules import Rule
 
 
 def build_backends(policy: Policy) -> dict[str, Backend]:
     """Raises PolicyError or ModelUnavailable."""
     # Most back ends never see a large choice, so the encoder is loaded when one does.
     embed = cached_embed_fn(lambda texts: embed_fn_from_agent(load_embedder(policy.config.model.encoder))(texts))
-    redacts = any("redact" in (rule.config.action, rule.config.on_abstain) for rule in policy.rules)
     masker = cache(lambda: _masker(policy))
     backends = {}
     for name, config in policy.backends.items():
@@ -29,7 +30,7 @@ def build_backends(policy: Policy) -> dict[str, Backend]:
             reader = _reader(name, config, policy)
         except PolicyError as error:
             raise PolicyError(f"{policy.locate(('backends', name))}: {error}") from None
-        mask = masker() if config.remote and redacts else str
+        mask = masker() if config.remote and _redacting(policy) else str
         backends[name] = Backend(_versioned(name, config, policy), reader, config, embed, mask)
     return backends
 
@@ -54,15 +55,21 @@ def _versioned(name: str, config: BackendConfig, policy: Policy) -> str:
     return f"{name}-{hashlib.sha256(settings.encode()).hexdigest()[:8]}"
 
 
+def _redacting(policy: Policy) -> list[Rule]:
+    return [rule for rule in policy.rules if "redact" in (rule.config.action, rule.config.on_abstain)]
+
+
 def _masker(policy: Policy) -> Callable[[str], str]:
     """What the policy keeps from its upstreams must not reach a judge either."""
     finders = Finders(policy.entities)
-    named = (rule.kinds or () for rule in policy.rules if "redact" in (rule.config.action, rule.config.on_abstain))
-    kinds = policy.sensitive_kinds.union(*named)
+    named = [test for rule in _redacting(policy) for test in rule.asks_for]
+
+    def private(finding: Finding) -> bool:
+        return finding.kind in policy.sensitive_kinds or any(test.accepts(finding) for test in named)
 
     def mask(text: str) -> str:
         parts, done = [], 0
-        for finding in sorted((each for each in finders.find(text) if each.kind in kinds), key=lambda each: each.start):
+        for finding in sorted(filter(private, finders.find(text)), key=lambda finding: finding.start):
             length = finding.end - finding.start
             parts += [text[done : finding.start], f"<{finding.kind.upper()}>".ljust(length, "*")[:length]]
             done = finding.end

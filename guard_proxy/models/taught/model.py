@@ -1,7 +1,9 @@
 """The models that answer taught questions: one for examples, and one for keywords alone."""
 
 import hashlib
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -13,16 +15,18 @@ from guard_proxy.models.builtin.embedder import Embedder
 from guard_proxy.models.pieces import ends, merged, pieces, reading_of
 from guard_proxy.models.shortlist import cached_embed_fn
 from guard_proxy.models.taught.fit import TRAIT_CHARS, Embed, Fitted, texts_of
-from guard_proxy.models.taught.grams import Floats
 from guard_proxy.models.taught.marks import Marks
 from guard_proxy.models.taught.store import fingerprint, head_for
 from guard_proxy.policy.lessons import MAX_EXAMPLES, Lesson
 from guard_proxy.questions.reading import Reading, Stretch
 from guard_proxy.questions.types import Answer, Question
 from guard_proxy.text.segment import Segment
+from guard_proxy.text.unmask import unmask
 
 _HAZARD_CHARS = 300
+_SENTENCE = re.compile(rf"\S[^\n]{{10,{_HAZARD_CHARS}}}?(?:[.!?](?!\w)|[。！？]|$)", re.MULTILINE)
 _BORDER_WIDTH = 0.05
+_MOST_STRETCHES = 200
 
 
 class ExampleModel:
@@ -46,14 +50,22 @@ class ExampleModel:
         return [self._reading(segment.text, questions) for segment in segments]
 
     def _reading(self, text: str, questions: Sequence[Question]) -> Reading:
-        embed = cached_embed_fn(self._embed, maxsize=1)
+        embed = cached_embed_fn(self._embed, maxsize=256)
         traits = {each.id: self._answer(each, ends(text, TRAIT_CHARS), embed) for each in questions if not each.hazard}
-        hazards = [question for question in questions if question.hazard]
-        stretches = [
-            Stretch(start, end, {each.id: self._answer(each, text[start:end], embed) for each in hazards})
-            for start, end in (pieces(0, len(text), _HAZARD_CHARS) if hazards else ())
-        ]
-        return merged([Reading(traits), reading_of(stretches)]) if hazards else Reading(traits)
+        if not (hazards := [question for question in questions if question.hazard]):
+            return Reading(traits)
+
+        def stretch(start: int, end: int) -> Stretch:
+            return Stretch(start, end, {each.id: self._answer(each, text[start:end], embed) for each in hazards})
+
+        stretches = [stretch(*span) for span in pieces(0, len(text), _HAZARD_CHARS)]
+        if len(stretches) > 1:
+            # One sentence among others barely moves a piece's vector, so each is also read alone. Out of its context
+            # it can only add a hit: most sentences are unlike every example, and would always abstain.
+            for sentence in (stretch(*match.span()) for match in _SENTENCE.finditer(text)):
+                if hits := {id: answer for id, answer in sentence.answers.items() if _is_hit(answer)}:
+                    stretches.append(replace(sentence, answers=hits))
+        return merged([Reading(traits), reading_of(stretches)])
 
     def _answer(self, question: Question, text: str, embed: Embed) -> Answer:
         lesson, fitted, marks = self._taught[question.id]
@@ -81,7 +93,10 @@ class KeywordModel:
 
     def _reading(self, text: str, question: Question) -> Reading:
         lesson, marks = self._lessons[question.id]
-        counts: Floats = marks.counts(text)
+        counts, plain = marks.counts(text), unmask(text) if question.hazard else text
+        disguised = plain != text and (marks.counts(plain) > counts).any()
+        if disguised:
+            counts += marks.counts(plain)
         if not counts.any() and lesson.otherwise is not None:
             counts[lesson.otherwise] = 1
         if question.hazard and counts[1:].any():
@@ -89,7 +104,15 @@ class KeywordModel:
             counts[0] = 0
         weights = counts.astype(float) if counts.any() else np.ones(len(counts))
         answer = Answer(question, tuple((weights / weights.sum()).tolist()), self.name, unfamiliar=not counts.any())
-        return Reading({question.id: answer})
+        # A disguised hit has no known place, so then the whole text offends.
+        located = question.hazard and not disguised and 0 < counts[1:].sum() <= _MOST_STRETCHES
+        hits = marks.find(text) if located else ()
+        answers = {question.id: answer}
+        return Reading(answers, tuple(Stretch(start, end, answers) for option, start, end in hits if option))
+
+
+def _is_hit(answer: Answer) -> bool:
+    return not answer.unfamiliar and answer.probabilities[0] < 0.5
 
 
 def _name(kind: str, fingerprints: Mapping[str, str]) -> str:
