@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, BinaryIO, get_args
+from typing import Any, BinaryIO, cast, get_args
 
 import orjson
 from rich.console import Console
@@ -84,7 +84,7 @@ def _check_lines(guard: Guard, lines: BinaryIO, args: argparse.Namespace) -> int
             counts[decision.action] += 1
             _print({"line": number, **({"row_id": row["id"]} if "id" in row else {}), **decision.to_json()})
     summary = ", ".join(f"{counts[kind]:,} {kind}" for kind in (*STRENGTH, "error") if counts[kind])
-    print(f"{counts.total():,} rows" + (f": {summary}" if summary else ""), file=sys.stderr)
+    print(f"{counts.total():,} row{'s' * (counts.total() != 1)}" + (f": {summary}" if summary else ""), file=sys.stderr)
     return ERROR if counts["error"] else FAILED if any(counts[action] for action in _STOPPED) else 0
 
 
@@ -114,7 +114,8 @@ def _row(line: bytes) -> dict[str, Any]:
 
 
 def _check_row(guard: Guard, row: dict[str, Any], args: argparse.Namespace) -> Decision:
-    stage = row.get("stage") or args.stage
+    role = str(row.get("role") or "").strip().lower() or args.role
+    stage = cast(Stage, str(row.get("stage") or "").strip().lower() or args.stage)
     if row.get("text") is None:
         return guard.check(row["messages"], stage=stage, all_answers=True)
-    return guard.check(row["text"], role=row.get("role") or args.role, stage=stage, all_answers=True)
+    return guard.check(row["text"], role=cast(Role | None, role), stage=stage, all_answers=True)

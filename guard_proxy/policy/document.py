@@ -57,6 +57,8 @@ class Document:
         except yaml.MarkedYAMLError as error:
             problem = ", ".join(filter(None, (error.context, error.problem)))
             hint = next((f"; {hint}" for cue, hint in _SYNTAX_HINTS.items() if cue in problem), "")
+            if error.problem_mark and "\xa0" in (error.problem_mark.buffer or ""):
+                hint += "; the file holds no-break spaces, as text copied from a web page does: retype them"
             raise PolicyError(f"{self._at(error.problem_mark)}: not valid YAML: {problem}{hint}") from None
         except yaml.reader.ReaderError as error:
             before = text[: error.position]

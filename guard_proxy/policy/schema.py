@@ -175,7 +175,7 @@ class CaseConfig(Section):
 class PolicyConfig(QuestionSections):
     """A guard-proxy policy."""
 
-    version: Literal[1] = Field(description="The version of this format.")
+    version: Literal[1, "1"] = Field(description="The version of this format.")
     mode: Mode = Field("enforce", description="`shadow` decides, logs and sets headers, but changes nothing.")
     upstreams: dict[str, UpstreamConfig] = Field(default_factory=dict, description="Where requests may go.")
     thresholds: ThresholdsConfig = Field(default_factory=ThresholdsConfig, description="When an answer is unsure.")

@@ -23,6 +23,10 @@ mode: enforce
 # Text between these markers is retrieved, and is read as a tool's and not as its message's author's.
 # retrieved: ["<context>"]
 
+# Keep what people wrote, less their personal data, so that /console can show why a rule fired. To spare a text that
+# was wrongly blocked with one click there, end the rule's condition with: and not similar_to("exceptions.jsonl")
+# log: {text: redacted}
+
 # What to do when the model fails, and about images and files, which it cannot read.
 # on_error: block
 # on_unreadable: flag

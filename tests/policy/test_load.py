@@ -128,6 +128,10 @@ def test_another_encoding_is_named_as_the_cause(tmp_path):
         load_policy(file, ENVIRON)
 
 
+def test_no_break_spaces_are_named_as_the_cause():
+    assert "no-break spaces" in refusal(FULL.replace("name: attacks", "name:\xa0attacks"))
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(PolicyError, match=r"nowhere\.yaml: cannot read the policy: No such file"):
         load_policy(tmp_path / "nowhere.yaml")
