@@ -5,6 +5,7 @@ import os
 import threading
 import time
 import traceback
+from asyncio import CancelledError
 from collections import deque
 from datetime import UTC, datetime
 from typing import Literal
@@ -90,5 +91,7 @@ def configure_logging(log_format: Literal["text", "json"]) -> None:
     """Send this process's log to standard error: ours from INFO up, and that of libraries from WARNING up."""
     handler = BackgroundWriter(2)
     handler.setFormatter(JsonFormat() if log_format == "json" else TextFormat())
+    # When the grace period ends, uvicorn says so once, and then prints a traceback for every stream that it cuts.
+    handler.addFilter(lambda record: not record.exc_info or record.exc_info[0] is not CancelledError)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("guard_proxy").setLevel(logging.INFO)

@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import signal
+import socket
 import sys
 import tempfile
 import threading
@@ -70,7 +71,7 @@ def serve(settings: Settings, port: int, workers: int, grace: int) -> None:
             app = _load(settings)
             listen(listener)
             announce(settings, banner(app.state.context, port, workers))
-            _prepare_process()
+            _exit_cleanly_on_signals()
             uvicorn.Server(server_config(app, grace)).run([listener])
             return
         with tempfile.TemporaryDirectory(
@@ -94,7 +95,12 @@ def _load(settings: Settings) -> "Starlette":
     # The supervisor of several workers never imports the application, and so stays small.
     from guard_proxy.server.app import create_app
 
-    return create_app(settings)
+    app = create_app(settings)
+    # What was loaded stays for good, and the collector need not walk it during requests.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    _allow_many_streams()
+    return app
 
 
 def _rehearse(settings: Settings, port: int, workers: int) -> list[str]:
@@ -104,7 +110,21 @@ def _rehearse(settings: Settings, port: int, workers: int) -> list[str]:
     return banner(context, port, workers)
 
 
+class _Worker(Process):
+    def target(self, sockets: list[socket.socket] | None = None) -> None:
+        _exit_cleanly_on_signals()
+        threading.Thread(target=_end_with_parent, name="parent-watch", daemon=True).start()
+        super().target(sockets)
+
+    def always_pong(self) -> None:
+        with suppress(EOFError, OSError):
+            super().always_pong()
+
+
 class _Supervisor(Multiprocess):
+    def init_processes(self) -> None:
+        self.processes = [self._started() for _ in range(self.processes_num)]
+
     def keep_subprocess_alive(self) -> None:
         """Unlike uvicorn's own, this never stops the healthy workers because a new one failed to start."""
         from prometheus_client.multiprocess import mark_process_dead
@@ -118,8 +138,7 @@ class _Supervisor(Multiprocess):
             logger.error("worker %s ended with status %s; starting another", process.pid, process.exitcode)
             if process.exitcode == STARTUP_FAILURE and self.should_exit.wait(5):
                 return
-            self.processes[index] = Process(self.config, self.sockets)
-            self.processes[index].start()
+            self.processes[index] = self._started()
 
     def terminate_all(self) -> None:
         super().terminate_all()
@@ -127,17 +146,19 @@ class _Supervisor(Multiprocess):
         for listener in self.sockets:
             listener.close()
 
+    def _started(self) -> Process:
+        worker = _Worker(self.config, self.sockets)
+        worker.start()
+        return worker
+
 
 def _worker_app(settings: Settings) -> ASGIApp:
     configure_logging(settings.log_format)
-    threading.Thread(target=_end_with_parent, name="parent-watch", daemon=True).start()
     try:
-        app = _load(settings)
+        return _load(settings)
     except GuardProxyError as error:
         logger.error("a worker cannot start: %s", error)
         sys.exit(STARTUP_FAILURE)
-    _prepare_process()
-    return app
 
 
 def _end_with_parent() -> None:
@@ -147,17 +168,17 @@ def _end_with_parent() -> None:
         signal.raise_signal(signal.SIGTERM)
 
 
-def _prepare_process() -> None:
-    # uvicorn raises the signal again once it has stopped, which would lose the last log lines and the exit status.
+def _exit_cleanly_on_signals() -> None:
+    """uvicorn raises the signal again once it has stopped, which would lose the last log lines and the exit status."""
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: sys.exit(0))
-    # What was loaded stays for good, and the collector need not walk it during requests.
-    gc.freeze()
-    gc.set_threshold(20_000)
+
+
+def _allow_many_streams() -> None:
+    """A stream takes two descriptors, and the usual soft limit is 1,024."""
     if sys.platform != "win32":
         import resource
 
-        # A stream takes two descriptors, and the usual soft limit is 1,024.
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):
             wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
