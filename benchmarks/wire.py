@@ -60,7 +60,7 @@ def median_ms(work, runs=200):
 
 
 def reading(api):
-    dialect, raw = DIALECTS[api.path], json.dumps(api.body(conversation())).encode()
+    dialect, raw = DIALECTS[api.path], json.dumps({**api.body(conversation()), "tools": api.tools}).encode()
     parsed = dialect.read(parse_body(raw))
     found = [(index, segment.text.find(ADDRESS)) for index, segment in enumerate(parsed.submission.segments)]
     edits = [Edit(index, at, at + len(ADDRESS), "<EMAIL_1>", "redact") for index, at in found if at >= 0]

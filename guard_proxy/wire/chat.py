@@ -28,7 +28,7 @@ class Chat(ChoicesDialect):
         messages = reader.objects(body, "messages")
         if not messages:
             raise InputError("messages must not be empty.")
-        reader.definitions(*((key,) for key in _DEFINITIONS))
+        reader.definitions(*_DEFINITIONS)
         for reader.turn, message in enumerate(messages):
             path = ("messages", reader.turn)
             _read_calls(reader, message, path, reader.message(message, path, skip=_CALLS))

@@ -20,7 +20,7 @@ class Completions(ChoicesDialect):
         reader = Reader(body, handler_for)
         reader.prompts("prompt")
         reader.read("suffix", "user")
-        reader.definitions(("response_format",))
+        reader.definitions("response_format")
         if body.get("prompt_embeds"):
             reader.unreadable(("prompt_embeds",), "token ids, as embeddings")
         reader.rest(("prompt", "suffix", "response_format", "prompt_embeds"), SETTINGS)

@@ -43,7 +43,8 @@ FIELDS: dict[str, Holds] = {
         "tag",
         "type role id call_id tool_call_id tool_use_id item_id approval_request_id container_id caller_id tool_id "
         "status phase detail media_type ttl mode signature thought_signature fingerprint encrypted_index error_code "
-        "execution syntax page_age retrieved_at file_type output_format quality size background created_by stop_reason",
+        "execution syntax page_age retrieved_at file_type output_format quality size background created_by stop_reason "
+        "effort verbosity",
     ),
     **_keys("name", "name namespace server_label server_name tool_name toolset_name mcp_server_name"),
     **_keys("data", "parameters input_schema output_schema schema input_examples attributes env"),

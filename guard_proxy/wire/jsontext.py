@@ -41,6 +41,10 @@ def readable(source: str, depth: int = MAX_DEPTH) -> str:
     """`source` with the escapes in its strings decoded, if it looks like JSON. Truncated JSON and JSON Lines do."""
     if "\\" not in source or not depth or not _OPENS.match(source):
         return source
+    if "\\\\" not in source and "\\u005" not in source and _is_json(source):
+        # With no backslash in any value there is no inner layer, and the whole can be decoded as one string.
+        inside = source.replace('\\"', '"').replace('"', '\\"').replace("\n", "\\n").replace("\r", "\\r")
+        return str(orjson.loads('"' + inside.replace("\t", "\\t") + '"'))
     return "".join(_readable(_STRINGS.split(source), depth))
 
 

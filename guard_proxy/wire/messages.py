@@ -42,7 +42,7 @@ class _Anthropic:
         reader = Reader(body, handler_for)
         messages = reader.objects(body, "messages")
         reader.read("system", "system")
-        reader.definitions(*((key,) for key in _DEFINITIONS))
+        reader.definitions(*_DEFINITIONS)
         if body.get("mcp_servers"):
             passage = reader.passage("system", ("mcp_servers",))
             passage.defines_tools = True

@@ -11,7 +11,7 @@ SETTINGS = words(
     "prompt_cache_key prompt_cache_retention prompt_cache_options service_tier tool_choice function_call reasoning "
     "parallel_tool_calls reasoning_effort verbosity modalities audio include truncation background max_tool_calls "
     "context_management moderation echo best_of encoding_format dimensions cache_control thinking access_programs "
-    "background_options storage_routing image input_type truncate provider"
+    "background_options storage_routing image input_type truncate provider keep_alive models route transforms"
 )
 
 _KINDS = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}

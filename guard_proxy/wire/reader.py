@@ -15,6 +15,9 @@ from guard_proxy.wire.jsontext import readable
 from guard_proxy.wire.parsed import Form, Layout, Parsed, Path, Slot
 
 MAX_PASSAGES = 50_000
+MAX_FIELDS = 500_000
+_DEEPEST = 16
+"""No API nests its own fields so deeply. What lies below is read as one JSON value."""
 _PDF = "JVBERi"  # "%PDF-" in Base64
 
 ROLES: Mapping[str, Role] = {
@@ -68,6 +71,7 @@ class Reader:
         self.passages: list[Passage] = []
         self._written: list[Passage] = []
         self._unreadable: list[str] = []
+        self._room = MAX_FIELDS
         self._tool_names: set[str] = set()
 
     def passage(self, role: Role, path: Path, tool: str | None = None, signed: bool = False) -> Passage:
@@ -96,17 +100,24 @@ class Reader:
                 self.file(node, path, into)
             else:
                 into.add(path, node, form)
+        elif isinstance(node, (list, dict)):
+            self._room -= len(node)
+            if self._room < 0:
+                raise TooLarge(f"The request has more than {MAX_FIELDS:,} parts and fields.")
+            self._descend(node, path, into, form, known)
+
+    def _descend(self, node: list[Any] | Json, path: Path, into: Passage, form: Form, known: bool) -> None:
+        if len(path) > _DEEPEST:
+            self.data(node, path, into)
         elif isinstance(node, list):
             for index, item in enumerate(node):
                 self.walk(item, (*path, index), into, form, known)
-        elif isinstance(node, dict):
-            kind = node.get("type")
-            if isinstance(kind, str) and (handler := self._handler_for(kind)):
-                handler(self, node, path, into)
-            elif known or all(map(_is_key, node)):
-                self.fields(node, path, into, known=known)
-            else:
-                self.data(node, path, into)
+        elif isinstance(kind := node.get("type"), str) and (handler := self._handler_for(kind)):
+            handler(self, node, path, into)
+        elif known or all(map(_is_key, node)):
+            self.fields(node, path, into, known=known)
+        else:
+            self.data(node, path, into)
 
     def fields(self, node: Json, path: Path, into: Passage, skip: Collection[str] = (), known: bool = True) -> None:
         """Gather the fields of an object, but those in `skip`."""
@@ -117,10 +128,16 @@ class Reader:
             if holds is None:
                 if known:
                     _refuse_twin(key, path, skip)
-                if not (into.defines_tools and key in CONNECTION):
+                if not (key in CONNECTION and (into.defines_tools or node.get("type") == "mcp")):
                     self.walk(value, (*path, key), into, known=False)
-            elif not value or holds == "copy" or (holds == "tag" and isinstance(value, str) and _is_tag(value)):
+            elif (
+                not value
+                or (holds == "copy" and into.role == "assistant")
+                or (holds == "tag" and isinstance(value, str) and (value in ROLES or _is_tag(value)))
+            ):
                 continue
+            elif holds == "prose" and isinstance(value, str):
+                into.add((*path, key), value, "part")
             elif holds == "prose":
                 self.walk(value, (*path, key), into, "part", known)
             elif holds == "unreadable":
@@ -138,7 +155,7 @@ class Reader:
         """Gather a value in which everything counts, keys and numbers too."""
         if isinstance(value, str):
             into.add(path, value, "string" if form == "data" else form)
-        elif isinstance(value, dict | list):
+        elif isinstance(value, (dict, list)):
             into.add(path, dump(value).decode(), form)
 
     def file(self, value: str, path: Path, into: Passage) -> None:
@@ -168,7 +185,7 @@ class Reader:
         self.fields(node, path, passage, skip)
         if not isinstance(role, str):
             raise InputError(f"{place(path)}.role must be a string.")
-        if isinstance(content, int | float):
+        if isinstance(content, (int, float)):
             raise InputError(f"{place(path)}.content must be a string or a list of parts.")
         if passage.role == "user" and not (isinstance(content, list) and content and all(map(_is_result, content))):
             self.written(passage)
@@ -180,15 +197,12 @@ class Reader:
         self.data(node.get(key), (*path, key), passage, form)
         self.fields(node, path, passage, skip=(key, *skip))
 
-    def definitions(self, *paths: Path) -> None:
-        """Read tools and reply formats, as one passage by the operator."""
-        passage = self.passage("system", paths[0])
+    def definitions(self, *keys: str) -> None:
+        """Read the top-level fields that define tools and reply formats, as one passage by the operator."""
+        passage = self.passage("system", keys[:1])
         passage.defines_tools = True
-        for path in paths:
-            node: Any = self.body
-            for step in path:
-                node = node.get(step) if isinstance(node, dict) else None
-            self.walk(node, path, passage)
+        for key in keys:
+            self.walk(self.body.get(key), (key,), passage)
 
     def rest(self, done: Collection[str], settings: Collection[str]) -> None:
         """Read the top-level fields that the dialect has not `done`.
@@ -202,7 +216,7 @@ class Reader:
                 continue
             if key not in settings:
                 _refuse_twin(key, (), (*done, *settings))
-            if not value or not isinstance(value, str | list | dict):
+            if not value or not isinstance(value, str | list | dict) or _only_switches(value):
                 continue
             role: Role = "system" if key in settings else "tool" if key == "documents" else "user"
             if role not in passages:
@@ -283,6 +297,11 @@ class Reader:
             self.passage(into.role, path, signed=into.signed).add(path, name, "name")
 
 
+def _only_switches(value: object) -> bool:
+    """Such as `{"enable_thinking": false}`, which is no text."""
+    return isinstance(value, dict) and all(_is_key(key) and isinstance(item, bool) for key, item in value.items())
+
+
 def _is_result(part: object) -> bool:
     return isinstance(part, dict) and part.get("type") == "tool_result"
 
@@ -300,8 +319,10 @@ def tool_name(call: Json) -> str:
 
 def place(path: Path) -> str:
     """`messages[2].content`. A key that is not a plain word is left out, since places are logged."""
-    steps = [f"[{step}]" if isinstance(step, int) else f".{step}" if _is_key(step) else ".*" for step in path]
-    return "".join(steps).removeprefix(".")
+    written = ""
+    for step in path:
+        written += f"[{step}]" if isinstance(step, int) else f".{step}" if step in FIELDS or _is_key(step) else ".*"
+    return written[1:]
 
 
 def _refuse_twin(key: str, path: Path, known: Collection[str]) -> None:

@@ -27,7 +27,7 @@ class _Requests(OpenAIDialect):
     def read(self, body: Json) -> Parsed:
         reader = Reader(body, handler_for)
         reader.read("instructions", "system")
-        reader.definitions(("tools",), ("text", "format"))
+        reader.definitions("tools", "text")
         if isinstance(body.get("input"), str):
             reader.written(reader.read("input", "user"))
         elif body.get("input") is not None:

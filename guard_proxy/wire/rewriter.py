@@ -95,7 +95,9 @@ class Rewriter:
         self._results[received, state.kind.tool, state.kind.signed] = released
         self.changed |= received != released
         if state.kind.thread is not None and released:
-            self._tails[state.kind.thread] = (self._tails.get(state.kind.thread, "") + released)[-_SEAM:]
+            text = self._tails.get(state.kind.thread, "") + released
+            # Half a word could be taken for a whole one.
+            self._tails[state.kind.thread] = text if len(text) <= _SEAM else text[-_SEAM:].split(" ", 1)[-1]
         return rest
 
     async def whole(self, text: str, kind: Kind) -> str:
@@ -199,15 +201,17 @@ class _Seam:
 
     async def feed(self, text: str) -> str:
         self._head += await self._channel.feed(text)
-        return await self._release() if len(self._head) >= _SEAM or not self._tail else ""
+        if self._tail and len(self._head) < _SEAM:
+            return ""
+        return await self._release(len(self._head.rsplit(" ", 1)[0]))
 
     async def finish(self) -> str:
         self._head += await self._channel.finish()
-        return await self._release()
+        return await self._release(len(self._head))
 
-    async def _release(self) -> str:
-        tail, head, self._tail, self._head = self._tail, self._head, "", ""
-        if not tail or not head:
-            return head
-        joined = await self._screen.whole(tail + head)
-        return head if joined.endswith(head) else joined[len(os.path.commonprefix([tail, joined])) :]  # noqa: RUF071
+    async def _release(self, whole_words: int) -> str:
+        tail, head, rest = self._tail, self._head[:whole_words], self._head[whole_words:]
+        self._tail = self._head = ""
+        if tail and head and not (joined := await self._screen.whole(tail + head)).endswith(head):
+            head = joined[len(os.path.commonprefix([tail, joined])) :]  # noqa: RUF071
+        return head + rest

@@ -1,8 +1,10 @@
 """Replies through the exchange with no socket, so that they can be cut at every byte and bent into any shape."""
 
 import asyncio
+import gc
 import json
 import re
+import sys
 from itertools import pairwise
 
 import pytest
@@ -194,7 +196,38 @@ def test_adjacent_blocks_are_read_joined(relay, guard, first, second):
     assert second not in relay(guard, "/messages", [whole], stream=False)
 
 
+def test_the_cut_around_two_blocks_makes_no_word(relay):
+    rule = "- {name: rude, when: 'matches(\"\\bass\\b\")', action: block, stage: output}"
+    guard = Guard(parse_policy(REDACTING + rule), ScriptedModel())
+    for padding in range(55, 65):
+        reply = sse.save({"content": [{"type": "text", "text": text} for text in (f"class {'x' * padding}", "y")]})
+        assert relay(guard, "/messages", [reply], stream=False) == reply.decode()
+
+
 def test_what_the_sdks_tolerate_in_a_chunk_is_relayed(relay, restoring):
     chunk = b'data: {"choices": [{"index": 0, "delta": {"content": "\\ud83d"}, "score": -Infinity}]}\n\n'
     got = relay(restoring, PATHS[0], [b": waiting\n", chunk, sse.DONE])
     assert got.startswith(":") and events_of(got) == events_of(chunk.decode())
+
+
+class Forgetful(ScriptedModel):
+    def read(self, segments, questions):
+        self.seen.clear()
+        return super().read(segments, questions)
+
+
+def test_memory_stays_flat_over_distinct_prompts(relay):
+    guard = Guard(
+        parse_policy(SCREENING + "- {name: attacks, when: jailbreak, action: block}\ncache_size: 100"), Forgetful()
+    )
+    streams = {path: formats.events(path, {}, Says(["one ", "two"])) for path in PATHS}
+
+    def blocks_after(numbers):
+        for number in numbers:
+            path = PATHS[number % len(PATHS)]
+            relay(guard, path, streams[path], note=f"Prompt {number} from user{number}@example.com")
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    warm = blocks_after(range(1000))
+    assert blocks_after(range(1000, 5000)) - warm < 2000

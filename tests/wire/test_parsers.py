@@ -30,8 +30,8 @@ def trees(leaves, keys):
 KINDS = st.sampled_from(
     sorted(
         words(
-            "text image document base64 url tool_use tool_result thinking redacted_thinking message function_call mcp_call "
-            "image_generation_call function_call_output reasoning item_reference tool_addition"
+            "text image document base64 url tool_use tool_result thinking redacted_thinking message "
+            "function_call mcp_call image_generation_call function_call_output reasoning item_reference tool_addition"
         )
     )
 )

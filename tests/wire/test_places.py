@@ -99,6 +99,8 @@ PLACES = {
         part("user", {"type": "text", "text": "x", "authorization": M}),
         chat(prediction={"type": "content", "content": M}),
         chat(web_search_options={"user_location": {"approximate": {"city": M}}}),
+        part("user", {"type": "text", "text": "x", "logprobs": M}),
+        chat(deep=json.loads('{"a":[' * 90 + f'"{M}"' + "]}" * 90)),
         chat(chat_template=M),
         chat(chat_template_kwargs={"role": M}),
         (RESPONSES, {"input": M}),
@@ -236,6 +238,8 @@ def test_what_is_not_text_is_named_and_kept_from_the_model(request_, named):
     [
         responses(tools=[{"type": "mcp", "authorization": M, "headers": {"key": M}, "server_url": M}]),
         responses(tools=[{"container": {"network_policy": {"domain_secrets": [{"value": M}]}}}]),
+        item("tool_search_output", tools=[{"type": "mcp", "authorization": M}]),
+        responses(text={"verbosity": "low"}, chat_template_kwargs={"enable_thinking": False}),
         messages(mcp_servers=[{"type": "url", "url": M, "authorization_token": M}]),
         chat(model=M, tool_choice="auto", reasoning_effort="low", stream_options={"include_usage": True}),
         part("user", {"type": "text", "text": "", "cache_control": {"type": "ephemeral", "ttl": "1h"}}),
@@ -344,3 +348,8 @@ def test_users_own_keys_may_differ_by_case():
 def test_the_number_of_passages_is_bounded():
     with pytest.raises(TooLarge, match="50,000"):
         EMBEDDINGS.read({"input": ["x"] * (reader.MAX_PASSAGES + 1)})
+
+
+def test_the_number_of_parts_is_bounded():
+    with pytest.raises(TooLarge, match="500,000"):
+        segments(chat({"role": "user", "content": ["x"] * (reader.MAX_FIELDS + 1)}))
