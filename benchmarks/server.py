@@ -1,7 +1,7 @@
 """What the server costs apart from the model: `python -m benchmarks.server DATA`, DATA being a folder of rows.
 
-The default policy runs on a model that answers at once, with the decision log, metrics and log lines on. Beside it runs
-the bare stack: Starlette, uvicorn and aiohttp relaying the same traffic with no guard. Then the real command is started.
+The default policy runs on a model that answers at once, with the decision log, metrics and log lines on. Beside it
+runs the bare stack: Starlette, uvicorn and aiohttp relaying the same traffic. Then the real command is started.
 """
 
 import argparse

@@ -35,7 +35,7 @@ class UpstreamConfig(BaseModel):
     @classmethod
     def relay(cls, url: str) -> Self:
         """What `--upstream URL` means: the client's own key, model and dialect go through."""
-        return cls(url=url, forward_key=True, dialect="any")
+        return cls.model_validate({"url": url, "forward_key": True, "dialect": "any"})
 
     @property
     def holds_key(self) -> bool:

@@ -18,7 +18,7 @@ from guard_proxy.policy.decision import Decision
 from guard_proxy.policy.verdict import Fired
 from guard_proxy.server.drift import Drift
 from guard_proxy.server.keys import Keys
-from guard_proxy.server.live import Live
+from guard_proxy.server.live import Live, Parts
 from guard_proxy.server.load import Load, current_visit
 from guard_proxy.server.metrics import Metrics
 from guard_proxy.server.outcome import Outcome
@@ -51,11 +51,11 @@ class Context:
 
     @property
     def guard(self) -> Guard:
-        return self._live.parts.guard
+        return self._pinned.guard
 
     @property
     def upstreams(self) -> Upstreams:
-        return self._live.parts.upstreams
+        return self._pinned.upstreams
 
     @property
     def keys(self) -> Keys:
@@ -84,9 +84,12 @@ class Context:
     async def body(self, request: Request) -> bytes:
         """Raises Refusal."""
         try:
-            return await self.load.read_body(request, self.guard.policy.limits)
+            body = await self.load.read_body(request, self.guard.policy.limits)
         except Refusal as refusal:
             raise self._noted(refusal) from None
+        if visit := current_visit.get():
+            visit.parts = self._live.parts
+        return body
 
     async def decide(self, submission: Submission, all_answers: bool = False) -> Decision:
         """Raises Refusal."""
@@ -94,12 +97,11 @@ class Context:
 
     async def decide_batch(self, submissions: Sequence[Submission], all_answers: bool = False) -> list[Decision]:
         """For the submissions of one client. Raises Refusal."""
-        parts = self._live.parts
-        if submissions and parts.rates.token_limit(submissions[0].key):
+        if submissions and self._live.parts.rates.token_limit(submissions[0].key):
             await self.spend(submissions[0].key, sum(submission.tokens for submission in submissions))
         try:
             with self.tracing.screening() if self.tracing else nullcontext():
-                return await parts.guard.adecide_batch(submissions, all_answers)
+                return await self.guard.adecide_batch(submissions, all_answers)
         except ModelUnavailable as error:
             raise self.unavailable(error) from error
 
@@ -191,6 +193,11 @@ class Context:
             await self._live.aclose()
             if self.tracing:
                 await asyncio.to_thread(self.tracing.close)
+
+    @property
+    def _pinned(self) -> Parts:
+        visit = current_visit.get()
+        return visit.parts if visit and visit.parts else self._live.parts
 
     async def _do_chores(self) -> None:
         while True:

@@ -52,7 +52,7 @@ class Keys:
             return None
         given = [bare_key(headers[name]) for name in _HEADERS if name in headers]
         for value in given:
-            if matches := self._matching(value):
+            if matches := self._matching(key_digest(value)):
                 return matches[0].name
         problem = "does not know this API key" if given else "requires an API key"
         message = f"guard-proxy {problem}. Send one of its keys as the client's API key, or in x-guard-key"
@@ -66,11 +66,13 @@ class Keys:
         self._ever_ours |= earlier._ever_ours
 
     def is_admin(self, value: str) -> bool:
-        return any(key.admin for key in self._matching(value))
+        return self.is_admin_digest(key_digest(value))
 
-    def _matching(self, value: str) -> list[Key]:
+    def is_admin_digest(self, digest: bytes) -> bool:
+        return any(key.admin for key in self._matching(digest))
+
+    def _matching(self, digest: bytes) -> list[Key]:
         # Digests of one length, and no early exit: the time taken says nothing of any key.
-        digest = key_digest(value)
         return [key for key in self._keys if hmac.compare_digest(key.digest, digest)]
 
     def _check_distinct(self) -> None:

@@ -4,11 +4,15 @@ import asyncio
 import time
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from starlette.requests import Request
 
 from guard_proxy.policy.access import LimitsConfig
 from guard_proxy.server.refusal import Refusal, overloaded
+
+if TYPE_CHECKING:
+    from guard_proxy.server.live import Parts
 
 _SLOWEST_BYTES_A_SECOND = 8192
 
@@ -20,6 +24,8 @@ class Visit:
     received: float
     """When the client had sent all of it, by `time.perf_counter`."""
     held_bytes: int = 0
+    parts: "Parts | None" = None
+    """Those in force when its body was in. It keeps them through a reload, so that its route still exists."""
 
 
 current_visit: ContextVar[Visit | None] = ContextVar("current_visit", default=None)

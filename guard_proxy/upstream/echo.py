@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 
 from guard_proxy.policy.upstreams import ECHO
-from guard_proxy.upstream.messages import UpstreamReply, UpstreamRequest
+from guard_proxy.upstream.messages import UpstreamError, UpstreamReply, UpstreamRequest
 
 NOTICE = "This is guard-proxy's built-in echo upstream, not a model. Name a real one with --upstream or a policy."
 _MOST_ECHOED = 2000
@@ -20,6 +20,8 @@ def echo(request: UpstreamRequest) -> UpstreamReply:
     dialect, body = request.dialect, request.json
     if dialect.name == "embeddings":
         return UpstreamReply.whole(ECHO, orjson.dumps(_embeddings(body)))
+    if dialect.name == "compact":
+        raise UpstreamError(400, f"a conversation cannot be compacted. {NOTICE}", ECHO)
     segments = dialect.read(body).submission.segments
     latest = next((segment.text for segment in segments if segment.latest), "")
     reply = dialect.reply(f"{NOTICE} You said: {latest[:_MOST_ECHOED]}", body)

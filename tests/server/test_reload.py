@@ -1,8 +1,11 @@
 import logging
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
 
+from guard_proxy.wire.chat import CHAT
 from tests.support.scripted import ScriptedModel
 from tests.support.servers import chat, metric, running_proxy, wait_for
 from tests.support.upstream import Says, running_upstream
@@ -95,3 +98,24 @@ def test_a_reload_cuts_no_stream_and_keeps_rates_and_revoked_keys_private():
         both = {"x-guard-key": "key-a", "authorization": "Bearer key-b"}
         assert [chat(proxy, headers=both).status_code for _ in range(2)] == [200, 429]
         assert "authorization" not in upstream.last.headers
+
+
+def test_a_large_request_keeps_its_route_when_a_reload_renames_the_upstream(monkeypatch):
+    reading, reloaded, read = threading.Event(), threading.Event(), type(CHAT).read
+
+    def slow_read(dialect, body):
+        reading.set()
+        reloaded.wait(60)
+        return read(dialect, body)
+
+    monkeypatch.setattr(type(CHAT), "read", slow_read)
+    with running_upstream() as upstream, ThreadPoolExecutor(1) as client:
+        policy = f"version: 1\nupstreams: {{%s: {{url: '{upstream.url}'}}}}"
+        with running_proxy(policy % "old", ScriptedModel()) as proxy:
+            pending = client.submit(chat, proxy, "word " * 100_000)
+            reading.wait(60)
+            proxy.policy_file.write_text(policy % "new")
+            wait_for(lambda: "new" in proxy.context.upstreams.configs)
+            reloaded.set()
+            replies = [pending.result(), chat(proxy)]
+    assert [(each.status_code, each.headers["x-guard-upstream"]) for each in replies] == [(200, "old"), (200, "new")]

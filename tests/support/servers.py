@@ -69,9 +69,11 @@ def program(name):
 
 
 @contextmanager
-def running_app(app):
-    """Serve any ASGI app from a thread, and give its base URL."""
-    with _serving(uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=1)) as url:
+def running_app(app, **options):
+    """Serve any ASGI app from a thread, and give its base URL. `options` are uvicorn's."""
+    with _serving(
+        uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=1, **options)
+    ) as url:
         yield url
 
 

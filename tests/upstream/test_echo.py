@@ -36,6 +36,12 @@ def test_responses(client):
         assert stream.get_final_response().output_text == ECHOED
 
 
+def test_counting_and_compacting(client):
+    assert client.responses.input_tokens.count(model="m", input="two words").input_tokens == 2
+    with pytest.raises(openai.BadRequestError, match="echo upstream"):
+        client.responses.compact(model="m", input="Hello")
+
+
 def test_completions(client):
     assert client.completions.create(model="m", prompt="你好🙂").choices[0].text == ECHOED
     chunks = client.completions.create(model="m", prompt="你好🙂", stream=True)

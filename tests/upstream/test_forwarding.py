@@ -1,6 +1,7 @@
 import gzip
 import json
 import socket
+import subprocess
 import threading
 from contextlib import contextmanager
 
@@ -8,9 +9,10 @@ import anthropic
 import httpx2
 import openai
 import pytest
+from starlette.responses import PlainTextResponse
 
 from tests.support.scripted import ScriptedModel
-from tests.support.servers import chat, free_port, metric, running_proxy, wait_for
+from tests.support.servers import chat, free_port, metric, program, running_app, running_proxy, wait_for
 from tests.support.upstream import Hang, Raw, Says, running_upstream
 
 HELLO = [{"role": "user", "content": "Hello"}]
@@ -254,3 +256,16 @@ def test_models_are_relayed_from_a_single_upstream_and_otherwise_listed(first, s
             anthropic.Anthropic(base_url=proxy, **strictly),
         ):
             assert [model.id for model in client.models.list()] == ["auto", "a", "b"]
+
+
+def test_an_untrusted_certificate_is_refused(tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    options = ["-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost", "-keyout", key, "-out", certificate]
+    subprocess.run([program("openssl"), "req", *options], check=True, capture_output=True)
+    with (
+        running_app(PlainTextResponse("{}"), lifespan="off", ssl_keyfile=key, ssl_certfile=certificate) as url,
+        proxy_for(a={"url": url.replace("http:", "https:")}) as proxy,
+    ):
+        reply = chat(proxy)
+    assert reply.status_code == 502
+    assert "certificate" in reply.json()["error"]["message"]
