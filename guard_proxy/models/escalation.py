@@ -68,11 +68,13 @@ class Escalating:
     ) -> dict[Span, dict[str, Answer]]:
         opinions: dict[Span, dict[str, Answer]] = {}
         failed = set()
+        # Hidden before the text is cut, since half of a private value is no longer recognised.
+        texts = {second: getattr(second, "mask", str)(segment.text) for second in {second for _, second in asked}}
         for ((start, end), second), questions in asked.items():
             if second in failed:
                 continue
             try:
-                (reading,) = second.read([replace(segment, text=segment.text[start:end])], questions)
+                (reading,) = second.read([replace(segment, text=texts[second][start:end])], questions)
             except ModelUnavailable as error:
                 logger.warning("no second opinion: %s", error)
                 failed.add(second)

@@ -49,6 +49,8 @@ def question_of(id: str, config: QuestionConfig, rows: Sequence[Row]) -> Questio
     spec |= config.model_dump(include={"type", "instructions", "criteria"}, exclude_none=True)
     if "type" not in spec:
         raise Mistake(f'question "{id}" needs a `type`: noul, choice or score', where)
+    if config.files and not any(_labels(id, rows)):
+        raise Mistake(f'no row of {", ".join(config.files)} has a label for "{id}"', (*where, "examples"))
     if spec["type"] == "choice" and "criteria" not in spec:
         named = [*config.examples, *config.keywords, *config.patterns, *_labels(id, rows), config.otherwise]
         named.sort(key=lambda name: name != "none")
@@ -83,8 +85,6 @@ def lesson_of(question: Question, config: QuestionConfig, rows: Sequence[Row]) -
     otherwise = None if config.otherwise is None else _index(question, config.otherwise, (*where, "otherwise"))
     lesson = Lesson(question, examples, keywords, patterns, otherwise, config.likeness)
     if not examples:
-        if config.files:
-            raise Mistake(f'no row of {", ".join(config.files)} has a label for "{question.id}"', (*where, "examples"))
         # With keywords alone, to find none of a noul's is to answer no.
         return replace(lesson, otherwise=0) if question.type == "noul" and otherwise is None else lesson
     shown = {option for _, option in (*examples, *keywords)} | {otherwise}

@@ -34,26 +34,39 @@ class _Section(BaseModel):
 class QuestionConfig(_Section):
     """A question in Laya's shape, and what teaches or answers it."""
 
-    preset: Literal["triage", "email"] | None = Field(None, description="Start from this preset's question of this id.")
-    type: QuestionType | None = Field(None, description="`noul` (yes or no), `choice` or `score`.")
-    instructions: str | None = Field(None, description="The question, in words.")
-    criteria: dict[str, str | None] | list[str] | None = Field(
-        None, description="A choice's options or a score's levels, described. By default, the examples' labels."
+    preset: Literal["triage", "email"] | None = Field(
+        default=None, description="Start from this preset's question of this id."
     )
-    hazard: bool = Field(False, description="Ask it of every segment, not only of the latest message.")
-    examples: dict[str, Texts] = Field({}, description="By option: texts that have that answer.")
-    files: Texts = Field((), description="JSON Lines or CSV files of labelled rows. `examples: FILE` says the same.")
-    keywords: TextsByOption = Field({}, description="By option: words and phrases that point to it.")
-    patterns: TextsByOption = Field({}, description="By option: RE2 patterns that point to it.")
+    type: QuestionType | None = Field(default=None, description="`noul` (yes or no), `choice` or `score`.")
+    instructions: str | None = Field(default=None, description="The question, in words.")
+    criteria: dict[str, str | None] | list[str] | None = Field(
+        default=None, description="A choice's options or a score's levels, described. By default, the examples' labels."
+    )
+    hazard: bool = Field(default=False, description="Ask it of every segment, not only of the latest message.")
+    examples: dict[str, Texts] = Field(default={}, description="By option: texts that have that answer.")
+    files: Texts = Field(
+        default=(), description="JSON Lines or CSV files of labelled rows. `examples: FILE` says the same."
+    )
+    keywords: TextsByOption = Field(default={}, description="By option: words and phrases that point to it.")
+    patterns: TextsByOption = Field(default={}, description="By option: RE2 patterns that point to it.")
     otherwise: Annotated[str | None, BeforeValidator(_option, json_schema_input_type=str | bool | int | None)] = Field(
-        None, description="The answer for text that is unlike every example, in place of abstaining."
+        default=None, description="The answer for text that is unlike every example, in place of abstaining."
     )
     likeness: float | None = Field(
-        None, ge=-1, le=1, description="The cosine with the nearest example under which a text is unlike them all."
+        default=None,
+        ge=-1,
+        le=1,
+        description="The cosine with the nearest example under which a text is unlike them all.",
     )
-    clean: Literal["email"] | None = Field(None, description="Leave out quoted history, signatures and disclaimers.")
-    backend: str | None = Field(None, description="The back end that answers it from its words, with no examples.")
-    escalate: str | None = Field(None, description="The back end that is asked when the first answer is unsure.")
+    clean: Literal["email"] | None = Field(
+        default=None, description="Leave out quoted history, signatures and disclaimers."
+    )
+    backend: str | None = Field(
+        default=None, description="The back end that answers it from its words, with no examples."
+    )
+    escalate: str | None = Field(
+        default=None, description="The back end that is asked when the first answer is unsure."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -87,20 +100,27 @@ class QuestionConfig(_Section):
 class BackendConfig(_Section):
     """A model that needs no examples. Give one of `laya`, `nli`, `upstream` and `classifier`."""
 
-    laya: str | None = Field(None, description="A Laya checkpoint (hub name or folder), or its server's URL.")
-    nli: str | None = Field(None, description="An entailment model: a hub name or a folder.")
-    upstream: str | None = Field(None, description="One of the policy's upstreams, as judge.")
-    classifier: str | None = Field(None, description="A text classifier, for nouls: a hub name or a folder.")
-    labels: Texts = Field((), description="The classifier's labels that mean yes. One of two needs no naming.")
-    model: str | None = Field(None, description="The model to ask a judge or a Laya server for.")
-    api_key: SecretStr | None = Field(None, description="A Laya server's key, usually ${A_VARIABLE}.")
-    logprobs: bool = Field(True, description="Ask a judge for token probabilities. Turn off where it refuses them.")
-    languages: Texts | None = Field(
-        None, description="ISO 639-1 codes that it reads, or `any`. By default `en`, but `any` for a judge or a server."
+    laya: str | None = Field(default=None, description="A Laya checkpoint (hub name or folder), or its server's URL.")
+    nli: str | None = Field(default=None, description="An entailment model: a hub name or a folder.")
+    upstream: str | None = Field(default=None, description="One of the policy's upstreams, as judge.")
+    classifier: str | None = Field(default=None, description="A text classifier, for nouls: a hub name or a folder.")
+    labels: Texts = Field(default=(), description="The classifier's labels that mean yes. One of two needs no naming.")
+    model: str | None = Field(default=None, description="The model to ask a judge or a Laya server for.")
+    api_key: SecretStr | None = Field(default=None, description="A Laya server's key, usually ${A_VARIABLE}.")
+    logprobs: bool = Field(
+        default=True, description="Ask a judge for token probabilities. Turn off where it refuses them."
     )
-    shortlist: int = Field(20, ge=2, le=26, description="A larger choice is first cut to this many nearest options.")
-    max_pieces: int = Field(64, gt=0, description="The most pieces that one text is read in. Longer text is refused.")
-    timeout: float = Field(30, gt=0, description="Seconds to wait for each reply of a judge or a server.")
+    languages: Texts | None = Field(
+        default=None,
+        description="ISO 639-1 codes that it reads, or `any`. By default `en`, but `any` for a judge or a server.",
+    )
+    shortlist: int = Field(
+        default=20, ge=2, le=26, description="A larger choice is first cut to this many nearest options."
+    )
+    max_pieces: int = Field(
+        default=64, gt=0, description="The most pieces that one text is read in. Longer text is refused."
+    )
+    timeout: float = Field(default=30, gt=0, description="Seconds to wait for each reply of a judge or a server.")
 
     @property
     def is_server(self) -> bool:
@@ -134,15 +154,15 @@ class FaqEntry(_Section):
 class QuestionSections(_Section):
     """The keys that these sections have at the top of a policy."""
 
-    questions: dict[str, QuestionConfig] = Field({}, description="Your own questions.")
-    backends: dict[str, BackendConfig] = Field({}, description="Models that answer questions from their words.")
+    questions: dict[str, QuestionConfig] = Field(default={}, description="Your own questions.")
+    backends: dict[str, BackendConfig] = Field(default={}, description="Models that answer questions from their words.")
     escalate: str | dict[str, str] = Field(
-        {}, description="The back end that is asked when an answer is unsure: one for all, or one by question."
+        default={}, description="The back end that is asked when an answer is unsure: one for all, or one by question."
     )
     faqs: dict[str, Annotated[tuple[FaqEntry, ...], Field(min_length=1)]] = Field(
-        {}, description="Lists of answers, for a rule's `faq`."
+        default={}, description="Lists of answers, for a rule's `faq`."
     )
-    nlu: Texts = Field((), description="Rasa's training data and responses: YAML files, or folders of them.")
+    nlu: Texts = Field(default=(), description="Rasa's training data and responses: YAML files, or folders of them.")
     trained: str | None = Field(
-        None, description="A file that `guard-proxy train` writes, so that loading fits nothing."
+        default=None, description="A file that `guard-proxy train` writes, so that loading fits nothing."
     )

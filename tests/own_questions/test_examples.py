@@ -98,6 +98,17 @@ def test_keywords_alone_make_a_question(guard_for):
     assert answer(guard, "hello", "desk").unfamiliar
 
 
+def test_a_keyword_hazard_drops_its_line_or_all_of_a_text_that_disguises_it(guard_for):
+    guard = guard_for("""
+        questions: {rival: {type: noul, keywords: [acme], hazard: true}}
+        rules: [{name: rival, when: rival, action: drop}]
+    """)
+    page = f"{CLEAN}\n" * 20
+    plain, hidden = (guard.check(f"{page}try acme\n{page}{more}", role="tool").text for more in ("", "ac\u200bme"))
+    assert "acme" not in plain and plain.count(CLEAN) == 40
+    assert CLEAN not in hidden
+
+
 @pytest.mark.parametrize("before", [0, 17, 40])
 def test_a_hazard_is_found_anywhere_in_a_long_tool_result_and_only_its_passage_goes(guard_for, before):
     guard = guard_for(f"""

@@ -36,10 +36,8 @@ DOUBTS = {"doubt": {"jailbreak": 0.5, "spam": 0.5}, "plain": {"jailbreak": 0.99}
 def judged(guard_for, upstream):
     def build(policy, script=None, judge="", via="model: m, api_key: sk-judge"):
         upstream.script(lambda received: "B 95" if "MARKER" in text_of(received) else "A 95")
-        backends = (
-            f"upstreams: {{llm: {{url: '{upstream.url}', {via}}}}}\nbackends: {{judge: {{upstream: llm, {judge}}}}}"
-        )
-        return guard_for(f"{backends}\n{policy}", script)
+        upstreams = f"upstreams: {{llm: {{url: '{upstream.url}', {via}}}}}"
+        return guard_for(f"{upstreams}\nbackends: {{judge: {{upstream: llm, {judge}}}}}\n{policy}", script)
 
     return build
 
@@ -180,6 +178,13 @@ def test_only_doubtful_stretches_are_read_again_and_padding_buys_no_pass(text, a
     model = Escalating(Windowed(DOUBTS), {"jailbreak": second}, lambda answer: answer.answer_confidence < 0.7)
     (reading,) = model.read([Segment(text)], [BUILTIN["jailbreak"]])
     assert (len(second.seen), reading.answers["jailbreak"].probabilities[1]) == (asked, yes)
+
+
+def test_a_private_value_is_hidden_before_a_stretch_can_cut_it(judged, upstream):
+    guard = judged(f"{ESCALATING[:-2]}, {{name: pii, when: has(), action: redact}}]")
+    model = Escalating(Windowed({"4111": {"jailbreak": 0.5}}), guard.panel.seconds, guard.thresholds.unsure)
+    model.read([Segment("card 4111 1111 1111 1111")], [BUILTIN["jailbreak"]])
+    assert [text_of(each) for each in upstream.requests] == ["<CAR"]
 
 
 def ask(guard, state, specs):

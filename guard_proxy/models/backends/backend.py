@@ -42,8 +42,8 @@ class Backend:
     ) -> None:
         self.name = name
         self.calibration = Calibration(name)
-        self.config = config
-        self._reader, self._embed, self._mask = reader, embed, mask
+        self.mask = mask
+        self._reader, self._config, self._embed = reader, config, embed
         self._languages = frozenset(config.languages or ["any" if config.remote else "en"])
 
     def read(self, segments: Sequence[Segment], questions: Sequence[Question]) -> list[Reading]:
@@ -51,12 +51,12 @@ class Backend:
 
     def _reading(self, given: str, questions: Sequence[Question]) -> Reading:
         hazards, spans = [each for each in questions if each.hazard], pieces(0, len(given), self._reader.room)
-        if hazards and len(spans) > self.config.max_pieces:
+        if hazards and len(spans) > self._config.max_pieces:
             raise ModelUnavailable(
                 f'a text of {len(given):,} characters is too long for "{hazards[0].id}": {self.name} would read it in '
-                f"{len(spans)} pieces, and its `max_pieces` is {self.config.max_pieces}"
+                f"{len(spans)} pieces, and its `max_pieces` is {self._config.max_pieces}"
             )
-        text = self._mask(given)
+        text = self.mask(given)
         traits = Reading(self._traits(text, [each for each in questions if not each.hazard], self._reader.room))
         return merged([traits, reading_of(list(self._stretches(text, spans, hazards)))]) if hazards else traits
 
@@ -84,7 +84,7 @@ class Backend:
         weights: dict[str, dict[str, float]] = {}
         if self._reads(text):
             specs = {question.id: spec_of(question) for question in questions}
-            weights = predict_shortlist(_Agent(self._reader), text, specs, self._embed, self.config.shortlist)[
+            weights = predict_shortlist(_Agent(self._reader), text, specs, self._embed, self._config.shortlist)[
                 "answers"
             ]
         return {question.id: self._answer(question, weights.get(question.id, {})) for question in questions}

@@ -91,6 +91,7 @@ class EntailmentReader:
         if "entailment" not in labels:
             raise PolicyError(f'"{source}" is not an entailment model: its labels are {", ".join(labels)}')
         self._entails = labels.index("entailment")
+        self._denies = labels.index("contradiction") if "contradiction" in labels else 1 - self._entails
 
     def ask(self, text: str, questions: Sequence[Question]) -> list[Weights]:
         return [self._weights(text, question) for question in questions]
@@ -99,7 +100,8 @@ class EntailmentReader:
         logits = self._model.logits(text, _hypotheses(question))
         if question.type != "noul":
             return list(softmax(logits[:, self._entails]).tolist())
-        yes = float(softmax(logits[0])[self._entails])
+        # Neutral is left out: it is what these models say of most true things too, and would read as a sure no.
+        yes = float(softmax(logits[0, [self._denies, self._entails]])[1])
         return 1 - yes, yes
 
 

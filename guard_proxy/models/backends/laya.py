@@ -57,7 +57,8 @@ def local_laya(source: str) -> Predict:
 
 def served_laya(name: str, config: BackendConfig) -> Predict:
     url = (config.laya or "").rstrip("/").removesuffix("/systemone")
-    server = UpstreamConfig(url=url if url.endswith("/v1") else f"{url}/v1", api_key=config.api_key, model=config.model)
+    base = url if url.endswith("/v1") else f"{url}/v1"
+    server = UpstreamConfig.model_validate({"url": base, "api_key": config.api_key, "model": config.model})
     upstreams = Upstreams({name: server}, connections=network().connections)
     return lambda text, specs: network().run(
         post(upstreams, name, "/v1/systemone", {"state": text, "questions": specs}, config.timeout)

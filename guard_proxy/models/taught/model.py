@@ -24,7 +24,7 @@ from guard_proxy.text.segment import Segment
 from guard_proxy.text.unmask import unmask
 
 _HAZARD_CHARS = 300
-_SENTENCE = re.compile(rf"\S[^\n]{{10,{_HAZARD_CHARS}}}?(?:[.!?](?!\w)|[。！？]|$)", re.MULTILINE)
+_SENTENCE = re.compile(r"\S(?:.{10,300}?(?:[.!?](?!\w)|[。！？]|$)|.{300})", re.MULTILINE)
 _BORDER_WIDTH = 0.05
 _MOST_STRETCHES = 200
 
