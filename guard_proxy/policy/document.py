@@ -25,6 +25,22 @@ _SYNTAX_HINTS = {
 }
 
 
+class _Loader(yaml.BaseLoader):
+    """Takes `[When are you open?]`, as YAML 1.2 does. PyYAML would end the text at the question mark."""
+
+    _in_text = False
+
+    def scan_plain(self) -> Any:
+        self._in_text = True
+        token = super().scan_plain()  # type: ignore[no-untyped-call]
+        self._in_text = False
+        return token
+
+    def peek(self, index: int = 0) -> Any:
+        char = super().peek(index)  # type: ignore[no-untyped-call]
+        return "q" if char == "?" and self._in_text else char
+
+
 class Document:
     def __init__(self, text: str | bytes, source: str, environ: Mapping[str, str]) -> None:
         self._source = source
@@ -53,7 +69,7 @@ class Document:
 
     def _compose(self, text: str | bytes) -> yaml.Node | None:
         try:
-            root: yaml.Node | None = yaml.compose(text, yaml.BaseLoader)
+            root: yaml.Node | None = yaml.compose(text, _Loader)
         except yaml.MarkedYAMLError as error:
             problem = ", ".join(filter(None, (error.context, error.problem)))
             hint = next((f"; {hint}" for cue, hint in _SYNTAX_HINTS.items() if cue in problem), "")

@@ -138,8 +138,8 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def test_values_are_read_as_in_yaml_1_2():
-    text = "a: [no, on, 12:30, 007, 1e-3, 1_000, TRUE, ~, '1']\nno: ${A:-x}$${A} $5 ${B}"
-    expected = {"a": ["no", "on", "12:30", "007", 0.001, 1000, True, None, "1"], "no": "x${A} $5 b"}
+    text = "a: [no, on, 12:30, 007, 1e-3, 1_000, TRUE, ~, '1', Open? Now?]\nno: ${A:-x}$${A} $5 ${B}"
+    expected = {"a": ["no", "on", "12:30", "007", 0.001, 1000, True, None, "1", "Open? Now?"], "no": "x${A} $5 b"}
     assert Document(text, "p", {"B": "b"}).data == expected
 
 
