@@ -32,12 +32,12 @@ class _Loader(yaml.BaseLoader):
 
     def scan_plain(self) -> Any:
         self._in_text = True
-        token = super().scan_plain()  # type: ignore[no-untyped-call]
+        token = super().scan_plain()
         self._in_text = False
         return token
 
     def peek(self, index: int = 0) -> Any:
-        char = super().peek(index)  # type: ignore[no-untyped-call]
+        char = super().peek(index)
         return "q" if char == "?" and self._in_text else char
 
 

@@ -10,6 +10,7 @@ from guard_proxy.entities.config import EntitiesConfig
 from guard_proxy.policy.access import KeyConfig, LimitsConfig
 from guard_proxy.policy.logging import LogConfig
 from guard_proxy.policy.questions import QuestionSections
+from guard_proxy.policy.section import Section, one_or_many
 from guard_proxy.policy.upstreams import UpstreamConfig
 from guard_proxy.text.segment import Role, Stage
 
@@ -24,10 +25,6 @@ def _beside_policy(path: Path, info: ValidationInfo) -> Path:
     return folder / path.expanduser()
 
 
-def _one_or_many(given: object) -> object:
-    return given if isinstance(given, list | tuple) else [given]
-
-
 def _not_bool(given: object) -> object:
     if isinstance(given, bool):
         raise ValueError("expected a number from 0 to 1")
@@ -40,10 +37,6 @@ def _defaults(section: type[S]) -> Callable[[], S]:
 
 PolicyPath = Annotated[Path, AfterValidator(_beside_policy)]
 Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(_not_bool)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
 
 class ModelConfig(Section):
@@ -104,7 +97,7 @@ class RuleConfig(Section):
     action: Action = Field(description="What to do where the condition is true.")
     on_abstain: Action = Field("flag", description="What to do where it is unsure.")
     roles: Annotated[
-        tuple[Role, ...] | None, BeforeValidator(_one_or_many, json_schema_input_type=Role | list[Role])
+        tuple[Role, ...] | None, BeforeValidator(one_or_many, json_schema_input_type=Role | list[Role])
     ] = Field(None, min_length=1, description="Whose text it reads. By default, all but `system`.")
     stage: Literal["input", "output", "both"] = Field("input", description="Whether it reads requests or replies.")
     mode: Mode = Field("enforce", description="`shadow` reports this rule but does not apply it.")
@@ -182,7 +175,7 @@ class PolicyConfig(QuestionSections):
     rules: tuple[RuleConfig, ...] = Field((), description="All are evaluated, and the strongest action wins.")
     routes: tuple[RouteConfig, ...] = Field((), description="The first match wins.")
     retrieved: Annotated[
-        tuple[Markers, ...], BeforeValidator(_one_or_many, json_schema_input_type=str | list[str | Markers])
+        tuple[Markers, ...], BeforeValidator(one_or_many, json_schema_input_type=str | list[str | Markers])
     ] = Field((), description="Text between these markers is read as `tool`.")
     block_style: Literal["error", "reply"] = Field("error", description="A block as HTTP 400, or as a normal reply.")
     on_error: Literal["block", "allow"] = Field("block", description="What to do when the model fails or is busy.")
