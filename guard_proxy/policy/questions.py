@@ -2,13 +2,10 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, model_validator
 
+from guard_proxy.policy.section import Section, one_or_many
 from guard_proxy.questions.types import QuestionType
-
-
-def _listed(given: object) -> object:
-    return given if isinstance(given, list | tuple) else [given]
 
 
 def _by_option(given: object) -> object:
@@ -21,17 +18,13 @@ def _option(given: object) -> object:
 
 
 Text = Annotated[str, Field(pattern=r"\S")]
-Texts = Annotated[tuple[Text, ...], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(one_or_many, json_schema_input_type=str | list[str])]
 TextsByOption = Annotated[
     dict[str, Texts], BeforeValidator(_by_option, json_schema_input_type=str | list[str] | dict[str, str | list[str]])
 ]
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True, coerce_numbers_to_str=True)
-
-
-class QuestionConfig(_Section):
+class QuestionConfig(Section):
     """A question in Laya's shape, and what teaches or answers it."""
 
     preset: Literal["triage", "email"] | None = Field(
@@ -97,7 +90,7 @@ class QuestionConfig(_Section):
         return self
 
 
-class BackendConfig(_Section):
+class BackendConfig(Section):
     """A model that needs no examples. Give one of `laya`, `nli`, `upstream` and `classifier`."""
 
     laya: str | None = Field(default=None, description="A Laya checkpoint (hub name or folder), or its server's URL.")
@@ -146,12 +139,12 @@ class BackendConfig(_Section):
         return self
 
 
-class FaqEntry(_Section):
+class FaqEntry(Section):
     ask: Texts = Field(min_length=1, description="Ways in which people ask. Three or more work best.")
     answer: Text | None = Field(description="What `respond` says. With null, such questions go upstream.")
 
 
-class QuestionSections(_Section):
+class QuestionSections(Section):
     """The keys that these sections have at the top of a policy."""
 
     questions: dict[str, QuestionConfig] = Field(default={}, description="Your own questions.")

@@ -61,6 +61,11 @@ def test_an_anthropic_upstream_judges_too_from_async_code(judged, upstream):
     assert (upstream.last.path, upstream.last.json["model"]) == ("/v1/messages", "claude")
 
 
+def test_a_litellm_upstream_judges_too(judged, upstream):
+    assert judged(MARKED, via="litellm: openai/gpt-4o, api_key: sk-judge").check("MARKER").action == "drop"
+    assert upstream.last.json["model"] == "gpt-4o"
+
+
 def test_a_judge_needs_a_model(judged):
     with pytest.raises(PolicyError, match="names no `model`"):
         judged(MARKED, via="")
