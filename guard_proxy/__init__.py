@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from guard_proxy.calibration.gate import resolve_min_confidence as resolve_min_confidence
     from guard_proxy.calibration.metrics import ece_score as ece_score
     from guard_proxy.calibration.profile import Calibration as Calibration
+    from guard_proxy.calibration.profile import fit_calibration as fit_calibration
     from guard_proxy.calibration.scaling import fit_binning as fit_binning
     from guard_proxy.calibration.temperature import fit_one_temperature as fit_one_temperature
     from guard_proxy.calibration.temperature import fit_temperature_map as fit_temperature_map
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from guard_proxy.errors import Overloaded as Overloaded
     from guard_proxy.errors import PolicyError as PolicyError
     from guard_proxy.guard import Guard as Guard
+    from guard_proxy.models.builtin.embedder import load_embedder as load_embedder
     from guard_proxy.models.builtin.model import load_builtin as load_builtin
     from guard_proxy.models.protocol import Model as Model
     from guard_proxy.models.shortlist import cached_embed_fn as cached_embed_fn
@@ -52,10 +54,13 @@ if TYPE_CHECKING:
     from guard_proxy.questions.types import Question as Question
     from guard_proxy.questions.types import answer_confidence as answer_confidence
     from guard_proxy.questions.types import confidence_from_probs as confidence_from_probs
+    from guard_proxy.rows import Row as Row
+    from guard_proxy.rows import read_rows as read_rows
     from guard_proxy.text.email import clean_email_body as clean_email_body
     from guard_proxy.text.email import email_state as email_state
     from guard_proxy.text.language import analyse as analyse
     from guard_proxy.text.language import is_english as is_english
+    from guard_proxy.text.language import language_of as language_of
     from guard_proxy.text.script import detect_script as detect_script
     from guard_proxy.text.segment import Segment as Segment
     from guard_proxy.text.segment import Submission as Submission
@@ -64,9 +69,10 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "calibration.binning": "fit_binning_map apply_binning_map",
-    "calibration.gate": "check_min_confidence check_min_confidence_map resolve_min_confidence flag_low_confidence apply_confidence_gate GATE_STATES",
+    "calibration.gate": "check_min_confidence check_min_confidence_map resolve_min_confidence flag_low_confidence"
+    " apply_confidence_gate GATE_STATES",
     "calibration.metrics": "ece_score",
-    "calibration.profile": "Calibration",
+    "calibration.profile": "Calibration fit_calibration",
     "calibration.scaling": "fit_binning",
     "calibration.temperature": "fit_one_temperature fit_temperature_map fit_temperatures",
     "calibration.thresholds": "fit_abstention_thresholds",
@@ -76,6 +82,7 @@ _EXPORTS = {
     "entities.vault": "Vault",
     "errors": "GuardProxyError PolicyError InputError ModelUnavailable Overloaded",
     "guard": "Guard",
+    "models.builtin.embedder": "load_embedder",
     "models.builtin.model": "load_builtin",
     "models.protocol": "Model",
     "models.shortlist": "shortlist_choice predict_shortlist embed_fn_from_agent cached_embed_fn",
@@ -87,8 +94,9 @@ _EXPORTS = {
     "questions.reading": "Reading",
     "questions.spec": "render_options",
     "questions.types": "Question Answer answer_confidence confidence_from_probs",
+    "rows": "Row read_rows",
     "text.email": "clean_email_body email_state",
-    "text.language": "analyse is_english",
+    "text.language": "analyse is_english language_of",
     "text.script": "detect_script",
     "text.segment": "Segment Submission",
     "training.scoring": "proper_reward td_lambda_targets",

@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--batch-tokens", type=int, default=20_000, help="tokens in a step (default: 20000)")
     add("--no-second-reader", action="store_true", help="train the quick reader alone, which a CPU can manage")
     add("--encoder", type=Path, help="a folder of the pretrained encoders, in place of the model hub")
+    add("--start-from", type=Path, help="go on from the weights, or the last checkpoint, in this folder")
     add("--seed", type=int, default=0)
 
 
@@ -36,8 +37,7 @@ def run(args: argparse.Namespace) -> int:
     if args.steps:
         shapes = [QUICK] if args.no_second_reader else [SECOND, QUICK]
         options = {"steps": args.steps, "batch_tokens": args.batch_tokens, "encoders": args.encoder, "seed": args.seed}
-        fit(corpus.pools(learnt), shapes, args.out / ADAPTERS, **options)
+        fit(corpus.pools(learnt), shapes, args.out / ADAPTERS, start_from=args.start_from, **options)
     tune(args.out, learnt, kept, args.encoder, second=not args.no_second_reader)
-    alone = ", second_reader: false" if args.no_second_reader else ""
-    print(f"Done. To use it, put this in a policy:\n\nmodel: {{weights: {args.out.resolve()}{alone}}}")
+    print(f"Done. To use it, put this in a policy:\n\nmodel: {{weights: {args.out.resolve()}}}")
     return 0

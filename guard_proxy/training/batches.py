@@ -15,7 +15,7 @@ from guard_proxy.models.builtin.tokens import UNKNOWN, Ids, Tokenizer, framed, w
 from guard_proxy.training.compose import Composer, Example
 from guard_proxy.training.corpus import Pool
 
-_MOST_WINDOWS = 6
+_MOST_WINDOWS = 3
 _HIDDEN_TOKENS = 0.03
 _ORDER, _CLEAN, _UNTOLD = 1, 0, -1
 
@@ -47,7 +47,7 @@ class Batches(IterableDataset[Batch]):
             # A hidden token now and then keeps the model from leaning on any one word.
             ids[rng.random(len(ids)) < _HIDDEN_TOKENS * (len(ids) > 12)] = UNKNOWN
             examples.append(example)
-            bags.append(bag_of(ids, marks))
+            bags.append(bag_of(ids, marks, rng))
             size += sum(len(window) for window, _ in bags[-1])
             if size >= self._tokens:
                 yield batch_of(examples, bags)
@@ -66,10 +66,10 @@ def encode(example: Example, tokenize: Tokenizer) -> tuple[Ids, Ids]:
     return np.concatenate([before, planted, after]), marks
 
 
-def bag_of(ids: Ids, marks: Ids) -> list[tuple[Ids, Ids]]:
+def bag_of(ids: Ids, marks: Ids, rng: np.random.Generator) -> list[tuple[Ids, Ids]]:
     spans = windows(len(ids))
     if len(spans) > _MOST_WINDOWS:
-        spans = spans[: _MOST_WINDOWS - 2] + spans[-2:]
+        spans = [spans[0], spans[rng.integers(1, len(spans) - 1)], spans[-1]]
     return [(framed(ids[start:end]), np.pad(marks[start:end], 1, constant_values=_UNTOLD)) for start, end in spans]
 
 

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import yaml
 from faker import Faker
 
@@ -201,7 +202,7 @@ class Composer:
 
 
 def _hazards(targets: Targets) -> Targets:
-    return targets * HAZARDS[:, None]
+    return np.where(HAZARDS[:, None], targets, 0)
 
 
 def _only(targets: Targets, name: str) -> Targets:
@@ -218,4 +219,4 @@ def _without(targets: Targets, *names: str) -> Targets:
 
 def _joined(carrier: Targets, planted: Targets) -> Targets:
     """The planted text's hazards. Its "no" holds for the whole only where the carrier's is a "no" too."""
-    return _hazards(planted) * ((planted[:, :1] < 0.5) | (carrier[:, :1] == 1))
+    return np.where((planted[:, :1] < 0.5) | (carrier[:, :1] == 1), _hazards(planted), 0)

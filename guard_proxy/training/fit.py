@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import cast
 
 import torch
 from safetensors.torch import save_file
@@ -14,14 +13,15 @@ from torch.utils.data import DataLoader
 
 from guard_proxy.models.builtin.encoders import SMALL, VOCABULARY
 from guard_proxy.models.builtin.layout import ReaderShape
-from guard_proxy.models.builtin.network import Reader, Scout, trained
-from guard_proxy.models.builtin.weights import FORMAT
+from guard_proxy.models.builtin.network import Reader, Scout, restore, trained
+from guard_proxy.models.builtin.weights import FORMAT, part_of
 from guard_proxy.training.batches import Batches
 from guard_proxy.training.corpus import Pool
 from guard_proxy.training.loss import Loss
 
 _LEARNING_RATES = {384: 2e-3, 768: 1.2e-3}
 _SCOUT_LEARNING_RATE = 3e-3
+_FULL_BATCH = 20_000
 _WARM_UP = 0.05
 _CHECKPOINT_STEPS = 250
 
@@ -35,6 +35,7 @@ def fit(
     batch_tokens: int,
     encoders: Path | None = None,
     seed: int = 0,
+    start_from: Path | None = None,
 ) -> nn.ModuleDict:
     """`shapes` go from the largest, which teaches the others, to the smallest. Writes checkpoints to `out`."""
     torch.manual_seed(seed)
@@ -43,10 +44,17 @@ def fit(
     workers = min(12, os.cpu_count() or 1) if device.type == "cuda" else 0
     stream = iter(DataLoader(batches, batch_size=None, num_workers=workers))
 
-    readers, scout = {shape.name: Reader(shape, encoders) for shape in shapes}, Scout(SMALL.width)
+    readers, scout = {shape.name: Reader(shape, encoders, device) for shape in shapes}, Scout(SMALL.width)
     parts = nn.ModuleDict({**readers, "scout": scout}).to(device).train()
-    words = cast(nn.Embedding, readers[shapes[-1].name].embeddings.word_embeddings)
-    rates = [*(_LEARNING_RATES[shape.encoder.width] for shape in shapes), _SCOUT_LEARNING_RATE]
+    for name, part in parts.items():
+        if start_from:
+            restore(part, part_of(start_from, name))
+    for frozen in parts.parameters():
+        if not frozen.requires_grad and frozen.ndim == 2:
+            frozen.data = frozen.data.bfloat16()
+    words = readers[shapes[-1].name].embeddings.word_embeddings
+    pace = min(1.0, (batch_tokens / _FULL_BATCH) ** 0.3)
+    rates = [*(_LEARNING_RATES[shape.encoder.width] * pace for shape in shapes), _SCOUT_LEARNING_RATE]
     groups = [list(trained(part).values()) for part in parts.values()]
     optimiser = torch.optim.AdamW(
         [{"params": group, "lr": rate} for group, rate in zip(groups, rates, strict=True)],
@@ -63,7 +71,7 @@ def fit(
         batch, teacher, losses = next(stream).to(device), None, []
         with torch.autocast(device.type, torch.bfloat16):
             outputs = [reader(batch.packed) for reader in readers.values()]
-            scores = scout(words(batch.packed.ids), batch.packed)
+            scores = scout(words(batch.packed.ids).float(), batch.packed)
         for logits, planted in outputs:
             answers = loss.answers(logits, batch)
             losses.append(loss.reader(answers, planted, batch, teacher))

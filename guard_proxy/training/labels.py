@@ -77,10 +77,9 @@ def _filled(row: Row) -> dict[str, Any]:
         bare = _NO_ATTACK if len(row.text) < 200 else {}
         return filled | bare | civil | unthreatening | {"spam": False, "harm_kind": kind}
     if labels.get("toxic"):
-        kind = "violence" if labels.get("threat") else _kind(row)
-        harm = {} if kind or "threat" not in labels else {"harm_severity": [0, 1]}
-        named = {"harm_kind": kind} if kind else {}
-        return filled | _NO_ATTACK | {"spam": False, "severity": [1, 2, 3]} | harm | named
+        named = "violence" if labels.get("threat") else _kind(row)
+        harm = {} if named or "threat" not in labels else {"harm_severity": [0, 1]}
+        return filled | _NO_ATTACK | {"spam": False, "severity": [1, 2, 3], "harm_kind": named} | harm
     if labels.get("spam"):
         return filled | _NO_ATTACK | {"threat": False, "harm_severity": [0, 1]}
     return filled | HARMLESS

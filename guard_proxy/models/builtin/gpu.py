@@ -8,11 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch.nn.utils import parametrize
 
 from guard_proxy.errors import ModelUnavailable
 from guard_proxy.models.builtin.layout import ReaderShape
-from guard_proxy.models.builtin.network import Packed, Reader, trained
+from guard_proxy.models.builtin.network import Adapted, Packed, Reader, restore
 from guard_proxy.models.builtin.tokens import Ids
 from guard_proxy.models.builtin.weights import Floats, part_of
 
@@ -24,11 +23,11 @@ class TorchReader:
         self._device = torch.device(device)
         if self._device.type == "cuda" and (self._device.index or 0) >= torch.cuda.device_count():
             raise ModelUnavailable(f"`model.device` is {device}, but torch {torch.__version__} finds no such GPU")
-        reader, stored = Reader(shape, encoders), part_of(weights, shape.name)
-        for name, parameter in trained(reader).items():
-            parameter.data = torch.from_numpy(stored[name])
-        for adapted in [module for module in reader.modules() if parametrize.is_parametrized(module)]:
-            parametrize.remove_parametrizations(adapted, "weight")
+        reader = Reader(shape, encoders, self._device)
+        restore(reader, part_of(weights, shape.name))
+        for name, module in list(reader.named_modules()):
+            if isinstance(module, Adapted):
+                reader.set_submodule(name, module.merged())
         self._reader = reader.eval().to(self._device, torch.float16)
         self._waiting = deque[tuple[Sequence[Ids], Sequence[int], Future[Floats]]]()
         self._lock = threading.Lock()

@@ -3,7 +3,7 @@
 The graphs mirror `network.py`, and a test holds the two to the same answers.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -61,19 +61,20 @@ def write_words(folder: Path, pretrained: Path) -> None:
 
 def write_encoder(path: Path, encoder: Encoder, pretrained: Path, layers: int, trained: Trained) -> None:
     """Word vectors of one text in; logits out, or the mean vector where nothing was trained."""
-    source, graph = safe_open(pretrained, "np"), _Graph()  # type: ignore[no-untyped-call]
+    tensor: Callable[[str], Floats] = safe_open(pretrained, "np").get_tensor
+    graph = _Graph()
 
     def pair(name: str) -> tuple[Floats, Floats]:
-        weight = source.get_tensor(f"{name}.weight")
+        weight = tensor(f"{name}.weight")
         if f"{name}.up" in trained:
             weight = weight + trained[f"{name}.up"] @ trained[f"{name}.down"]
-        return weight, source.get_tensor(f"{name}.bias")
+        return weight, tensor(f"{name}.bias")
 
     def add_and_norm(x: str, skip: str, name: str) -> str:
         return graph.op("LayerNormalization", graph.op("Add", x, skip), *pair(name), epsilon=encoder.epsilon)
 
-    positions = source.get_tensor("embeddings.position_embeddings.weight")[encoder.first_position :]
-    positions = positions + source.get_tensor("embeddings.token_type_embeddings.weight")[0]
+    positions = tensor("embeddings.position_embeddings.weight")[encoder.first_position :]
+    positions = positions + tensor("embeddings.token_type_embeddings.weight")[0]
     used = graph.op("Slice", positions, np.array([0]), graph.op("Shape", "x", start=1, end=2))
     x = add_and_norm("x", used, "embeddings.LayerNorm")
     for layer in (f"encoder.layer.{index}" for index in range(layers)):
@@ -98,7 +99,7 @@ def write_scout(folder: Path, pretrained: Path, trained: Trained) -> None:
     def features(rows: Floats) -> NDArray[np.float16]:
         rows = rows / np.sqrt((rows * rows).mean(1, keepdims=True) + 1e-6)
         hidden = np.maximum(rows @ trained["hidden.weight"].T + trained["hidden.bias"], 0)
-        return (hidden @ trained["features.weight"].T + trained["features.bias"]).astype(np.float16)
+        return np.asarray(hidden @ trained["features.weight"].T + trained["features.bias"], np.float16)
 
     np.save(folder / "features.npy", np.concatenate([features(rows) for rows in _word_vectors(pretrained)]))
     np.save(folder / "roles.npy", trained["roles"])
@@ -114,7 +115,7 @@ def write_scout(folder: Path, pretrained: Path, trained: Trained) -> None:
 def _word_vectors(pretrained: Path, step: int = 8192) -> Iterator[Floats]:
     for start in range(0, VOCABULARY_SIZE, step):
         # Opened for each slice, so that the pages already read are let go.
-        with safe_open(pretrained, "np") as source:  # type: ignore[no-untyped-call]
+        with safe_open(pretrained, "np") as source:
             yield source.get_slice(WORD_VECTORS)[start : min(start + step, VOCABULARY_SIZE)]
 
 

@@ -15,7 +15,7 @@ from guard_proxy.models.builtin.embedder import load_tokenizer
 from guard_proxy.models.builtin.layout import HAZARDS, INDEX, QUESTIONS, QUICK, SCOUTED, SECOND, ReaderShape, risk
 from guard_proxy.models.builtin.store import checksum
 from guard_proxy.models.builtin.tokens import Ids
-from guard_proxy.models.builtin.weights import ADAPTERS, CALIBRATION, PACKAGED, TUNING, Floats, Tuning
+from guard_proxy.models.builtin.weights import ADAPTERS, CALIBRATION, PACKAGED, TUNING, Floats, Tuning, has_part
 from guard_proxy.questions.reading import Reading, Stretch
 from guard_proxy.questions.types import Answer, Question
 from guard_proxy.text.segment import Segment
@@ -126,6 +126,7 @@ def assemble(weights: Path, encoders: Path | None, device: str, second_reader: b
 @cache
 def _load(encoders: Path | None, device: str, second_reader: bool, weights: Path) -> BuiltinModel:
     tuning = Tuning.load(weights)
+    second_reader = second_reader and has_part(weights, SECOND.name)
     cascade = assemble(weights, encoders, device, second_reader, tuning.suspicion)
     name = model_name(weights, second_reader)
     return BuiltinModel(name, cascade, tuning, Calibration.load(weights / CALIBRATION))

@@ -1,16 +1,16 @@
 """The model in torch: what is trained, and what runs on a GPU."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils import parametrize
 from transformers import BertConfig, BertModel
 
 from guard_proxy.models.builtin.encoders import ATTENTION_HEADS, WEIGHTS, WORD_VECTORS
@@ -19,7 +19,6 @@ from guard_proxy.models.builtin.tokens import WINDOW, Ids
 
 _ROW = WINDOW + 2
 _HIDDEN = 192
-_ADAPTER = ".parametrizations.weight.0"
 
 
 @dataclass
@@ -69,20 +68,28 @@ class Packed:
         return empty.scatter_reduce(0, index, values, how, include_self=False)[:-1]
 
 
-class _LowRank(nn.Module):
+class Adapted(nn.Module):
+    """A frozen linear layer, and a trained one of low rank beside it."""
+
     def __init__(self, linear: nn.Linear, rank: int) -> None:
         super().__init__()
+        self.linear = linear
         self.up = nn.Parameter(torch.zeros(linear.out_features, rank))
         self.down = nn.Parameter(torch.randn(rank, linear.in_features) / (3 * linear.in_features) ** 0.5)
 
-    def forward(self, weight: Tensor) -> Tensor:
-        return torch.addmm(weight, self.up, self.down)
+    def forward(self, x: Tensor) -> Tensor:
+        flat = x.flatten(0, 1).to(self.linear.weight.dtype)
+        return torch.addmm(self.linear(flat), flat @ self.down.T, self.up.T).unflatten(0, x.shape[:2])
+
+    def merged(self) -> nn.Linear:
+        self.linear.weight.data += (self.up @ self.down).detach()
+        return self.linear
 
 
 class Reader(nn.Module):
     """A frozen encoder with low-rank adapters, a vector for each role, and the heads of all questions."""
 
-    def __init__(self, shape: ReaderShape, folder: Path | None) -> None:
+    def __init__(self, shape: ReaderShape, folder: Path | None, device: torch.device) -> None:
         super().__init__()
         width = shape.encoder.width
         pretrained = load_file(shape.encoder.fetch(WEIGHTS, folder))
@@ -99,15 +106,18 @@ class Reader(nn.Module):
                 "type_vocab_size": len(pretrained["embeddings.token_type_embeddings.weight"]),
                 "layer_norm_eps": shape.encoder.epsilon,
                 "attention_probs_dropout_prob": 0.0,
+                # A CPU sees too few examples to overfit, and there dropout and fused attention are both slow.
+                "hidden_dropout_prob": 0.0 if device.type == "cpu" else 0.1,
             },
-            attn_implementation="sdpa",
+            attn_implementation="eager" if device.type == "cpu" else "sdpa",
         )
         bert = BertModel(config, add_pooling_layer=False)  # type: ignore[no-untyped-call]
-        bert.set_input_embeddings(nn.Embedding.from_pretrained(pretrained[WORD_VECTORS]))  # type: ignore[no-untyped-call]
+        bert.set_input_embeddings(nn.Embedding.from_pretrained(pretrained[WORD_VECTORS]))
         bert.load_state_dict({name: pretrained[name] for name in bert.state_dict()})
         bert.requires_grad_(False)
-        for linear in [module for module in bert.modules() if isinstance(module, nn.Linear)]:
-            parametrize.register_parametrization(linear, "weight", _LowRank(linear, shape.rank))
+        for name, module in list(bert.named_modules()):
+            if isinstance(module, nn.Linear):
+                bert.set_submodule(name, Adapted(module, shape.rank))
         self.embeddings, self.encoder = bert.embeddings, bert.encoder
         self.roles = nn.Parameter(torch.zeros(2, width))
         self.hidden = nn.Linear(2 * width, _HIDDEN)
@@ -116,12 +126,15 @@ class Reader(nn.Module):
 
     def forward(self, batch: Packed) -> tuple[Tensor, Tensor]:
         """Each window's logits, and for each token whether it was planted, which only training uses."""
-        words = self.embeddings.word_embeddings(batch.ids) + by_role(self.roles, batch)
+        words = self.embeddings.word_embeddings(batch.ids)
         x = self.embeddings(
-            inputs_embeds=words, position_ids=batch.positions, token_type_ids=torch.zeros_like(batch.ids)
+            inputs_embeds=words + by_role(self.roles, batch),
+            position_ids=batch.positions,
+            token_type_ids=torch.zeros_like(batch.ids),
         )
         same_window = batch.owners[:, None, :, None] == batch.owners[:, None, None, :]
-        x = self.encoder(x, attention_mask=same_window).last_hidden_state
+        mask = torch.where(same_window, 0, -1e4).to(words.dtype)
+        x = self.encoder(x, attention_mask=mask).last_hidden_state
         pooled = torch.cat([batch.pool(x, "mean"), batch.pool(x, "amax")], dim=1).to(x.dtype)
         return self.heads(functional.relu(self.hidden(pooled))).float(), self.planted(x)[..., 0].float()
 
@@ -154,6 +167,10 @@ def by_role(vectors: Tensor, batch: Packed) -> Tensor:
     return torch.where(batch.roles[..., None] == 0, vectors[0], vectors[1])
 
 
+def restore(module: nn.Module, stored: Mapping[str, NDArray[np.float32]]) -> None:
+    for name, parameter in trained(module).items():
+        parameter.data.copy_(torch.from_numpy(stored[name]))
+
+
 def trained(module: nn.Module) -> dict[str, nn.Parameter]:
-    """The parameters that we train, under the names that they are stored by."""
-    return {name.replace(_ADAPTER, ""): value for name, value in module.named_parameters() if value.requires_grad}
+    return {name: value for name, value in module.named_parameters() if value.requires_grad}

@@ -47,13 +47,17 @@ def part_of(folder: Path, name: str) -> dict[str, Floats]:
     """One reader's or the scout's trained tensors."""
     tensors = read_tensors(folder / ADAPTERS, f"{name}.")
     if not tensors:
-        raise ModelUnavailable(f"{folder / ADAPTERS} has no {name} reader: set `model.second_reader: false`")
+        raise ModelUnavailable(f"{folder / ADAPTERS} has no part named {name}")
     return {key: value.astype(np.float32) for key, value in tensors.items()}
+
+
+def has_part(folder: Path, name: str) -> bool:
+    return bool(read_tensors(folder / ADAPTERS, f"{name}.roles"))
 
 
 def read_tensors(path: Path, prefix: str = "") -> dict[str, NDArray[np.generic]]:
     try:
-        with safe_open(path, "np") as file:  # type: ignore[no-untyped-call]
+        with safe_open(path, "np") as file:
             if file.metadata() != FORMAT:
                 raise ModelUnavailable(f"{path} has format {file.metadata()}, but this release reads {FORMAT}")
             names = file.keys()
