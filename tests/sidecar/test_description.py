@@ -38,5 +38,7 @@ def test_the_python_examples(sidecar, capsys, heading, printed):
 def test_the_curl_examples(sidecar):
     program("curl")
     commands = [*examples("sidecar.md", "/v1/guard", "sh"), *examples("sidecar.md", "/v1/systemone", "sh")]
-    one, batch, asked = (json.loads(subprocess.check_output(c.replace(USUAL_URL, sidecar.url), shell=True)) for c in commands)
+    one, batch, asked = (
+        json.loads(subprocess.check_output(c.replace(USUAL_URL, sidecar.url), shell=True)) for c in commands
+    )
     assert one["action"] == "redact" and len(batch["results"]) == 2 and asked["answers"]["spam"]["noul"] < 0.5

@@ -3,10 +3,8 @@ import json
 
 import pytest
 
-from guard_proxy.errors import ModelUnavailable
 from guard_proxy.questions.presets import BUILTIN
 from tests.support.policies import call, chat
-from tests.support.scripted import ScriptedModel
 from tests.support.sidecar import ANA, MARKER, PLACEHOLDER, POLICY, BrokenModel, user
 
 PATH = "/v1/guard"

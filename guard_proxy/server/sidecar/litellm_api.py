@@ -6,7 +6,7 @@ from guard_proxy.policy.decision import Decision
 from guard_proxy.server.context import Context
 from guard_proxy.server.proxy_exchange import block_message
 from guard_proxy.server.sidecar.endpoint import json_reply, validated
-from guard_proxy.server.sidecar.litellm_inputs import View, Inputs, Unwritable
+from guard_proxy.server.sidecar.litellm_inputs import Inputs, Unwritable, View
 from guard_proxy.wire.body import Json
 
 

@@ -47,7 +47,9 @@ async def answer(context: Context, body: Json, key: str | None) -> Response:
         shown[tier.id] = _as_tier(answers[tier.id], tier, shown[tier.id])
     if threshold is not None:
         apply_confidence_gate([{"answers": {id: a for id, a in shown.items() if "unfamiliar" not in a}}], threshold)
-    return json_reply({"model": guard.model.name, "answers": shown, "usage": {"input_tokens": tokens, "output_tokens": 0}})
+    return json_reply(
+        {"model": guard.model.name, "answers": shown, "usage": {"input_tokens": tokens, "output_tokens": 0}}
+    )
 
 
 def _tier(specs: Any, guard: Guard) -> Question | None:
