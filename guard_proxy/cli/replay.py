@@ -117,7 +117,7 @@ def _show(console: Console, report: Report, examples: dict[Change, list[Logged]]
         console.print(f"\ncannot tell without the text: {report.untold:,}", style="bold")
         for name, count in report.unknown.most_common():
             console.print(f"  {count:,} need {name}")
-        console.print("  `log: {text: redacted}` keeps text from now on; --reread puts new questions to kept text.")
+        console.print("  `log: {text: redacted}` keeps text, other than system prompts. --reread asks new questions.")
     if rules := _rules(report):
         table = Table("rule", box=None, header_style="dim", pad_edge=False)
         for heading in ("fired", "would fire"):

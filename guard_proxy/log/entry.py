@@ -1,6 +1,6 @@
 """What the log holds of one decision. Details are stored as JSON arrays, in the order of these fields."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import orjson
 
@@ -96,7 +96,7 @@ class Detail(NamedTuple):
     action: Action
     """For the request alone."""
     route: str
-    kind: str
+    kind: Literal["chat", "completion", "embedding"]
     facts: dict[str, Any]
     subject: int | None
     route_subject: int | None
@@ -117,4 +117,4 @@ class Detail(NamedTuple):
     def load(cls, stored: bytes) -> "Detail":
         bare: Any = cls._make(orjson.loads(stored))
         parts = [LoggedPart._make([Shape._make(p[0]), *p[1:-1], p[-1] and Kept._make(p[-1])]) for p in bare.parts]
-        return cls._replace(bare, parts=parts, rules=[LoggedRule._make(rule) for rule in bare.rules])
+        return cls._make(bare._replace(parts=parts, rules=[LoggedRule._make(rule) for rule in bare.rules]))

@@ -53,6 +53,8 @@ def asked_part(logged: Logged) -> int:
 def asked(logged: Logged) -> list[Question]:
     """The questions that the policy put to that part."""
     ids = dict.fromkeys(gate.question for gate in _gates(logged, asked_part(logged)))
+    if asked_part(logged) == logged.detail.subject:
+        ids |= {rule.faq: None for rule in logged.setup.rules if rule.faq}
     return [logged.setup.known[id] for id in ids]
 
 

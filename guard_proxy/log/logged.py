@@ -51,12 +51,15 @@ class Logged:
 
     @cached_property
     def deciding(self) -> LoggedRule | None:
-        """The strongest rule that fired on the request. One about new text goes before one about history."""
+        """The rule that a label is about: one that stopped new text, else one that was unsure, else the strongest."""
         parts = self.detail.parts
         return max(
             (rule for rule in self.detail.rules if not rule.reply),
             key=lambda rule: (
+                rule.action != "allow" or rule.outcome == "matched",
                 rule.part is None or not parts[rule.part].shape.history,
+                max(STRENGTH[rule.action], STRENGTH["redact"]),
+                STRENGTH[rule.action] <= STRENGTH["redact"] and rule.outcome == "abstained",
                 STRENGTH[rule.action],
                 rule.outcome == "matched",
             ),

@@ -48,6 +48,8 @@ class Clause:
     action: Action = "allow"
     roles: tuple[str, ...] = ()
     stages: tuple[str, ...] = ("input",)
+    faq: str | None = None
+    """The question whose answer picks its response."""
 
 
 @dataclass(frozen=True)
@@ -167,7 +169,13 @@ def _has_value(test: Test) -> bool:
 def _rule(rule: Rule, thresholds: Thresholds) -> Clause:
     config, stages = rule.config, tuple(filter(rule.applies_at, get_args(Stage)))
     return Clause(
-        rule.name, config.when, _gates(rule.tests, thresholds, rule), config.action, tuple(sorted(rule.roles)), stages
+        rule.name,
+        config.when or "",
+        _gates(rule.tests, thresholds, rule),
+        config.action,
+        tuple(sorted(rule.roles)),
+        stages,
+        rule.faq.question.id if rule.faq else None,
     )
 
 

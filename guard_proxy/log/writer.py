@@ -147,6 +147,8 @@ class DecisionLog:
             lost = self.lost
             if self._batch or lost > self._lost_stored:
                 store.write(database, self._batch, lost - self._lost_stored, time.time(), again)
+                if database.gone:
+                    raise LogUnavailable(f"{database.name}: the file was deleted")
             with self._lock:
                 self._room += self._batch_weight
                 self._batch, self._batch_weight, self._taken, self._lost_stored = [], 0, 0, lost

@@ -7,7 +7,6 @@ aligned with the row word by word, very little may differ, and each difference i
 import logging
 import re
 import unicodedata
-from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -26,6 +25,7 @@ MOST_WORDS = 3
 MOST_CHARS = 24
 LEAST_COSINE = 0.93
 _NEIGHBOURS = 5
+_LONGEST_INSERT = 10
 _LONGEST_ALIGNMENT = 1000
 _MOST_CANDIDATES = 4
 _LONGEST_VALUE, _MOST_VALUE_WORDS = 120, 5
@@ -48,11 +48,12 @@ def mask_of(kind: str) -> str:
 class _Words(NamedTuple):
     size: int
     tokens: tuple[str, ...]
+    vocabulary: frozenset[str]
 
     @classmethod
     def of(cls, text: str) -> "_Words":
         tokens = tuple(_TOKEN.findall(unicodedata.normalize("NFKC", text).casefold()))
-        return cls(sum(map(len, tokens)), tokens)
+        return cls(sum(map(len, tokens)), tokens, frozenset(tokens) - _PUNCTUATION)
 
 
 class Similar:
@@ -61,11 +62,15 @@ class Similar:
     def __init__(self, path: Path, embedder: Embeds) -> None:
         texts = _texts(path)
         self._embedder = embedder
-        self._rows = sorted(set(map(_Words.of, texts)))
+        self._rows = list(dict.fromkeys(map(_Words.of, texts)))
         self._exact = frozenset(self._rows)
-        self._vocabularies = [frozenset(row.tokens) for row in self._rows]
+        self._holders: dict[str, list[int]] = {}
+        for index, row in enumerate(self._rows):
+            for word in row.vocabulary:
+                self._holders.setdefault(word, []).append(index)
+        self._short = [index for index, row in enumerate(self._rows) if len(row.vocabulary) <= MOST_WORDS]
         self._masks = frozenset(mask for text in texts for mask in _MASK.findall(text))
-        self._finders = Finders(EntitiesConfig()) if self._masks else None
+        self._finders = Finders(EntitiesConfig.model_validate({})) if self._masks else None
         self._longest = 4 * max(map(len, texts), default=0) + 1000
 
     def matches(self, text: str) -> bool:
@@ -86,12 +91,16 @@ class Similar:
     def _near(self, words: _Words) -> bool:
         if words in self._exact:
             return True
-        first = bisect_left(self._rows, words.size - MOST_CHARS, key=lambda row: row.size)
-        last = bisect_right(self._rows, words.size + MOST_CHARS, key=lambda row: row.size)
-        vocabulary = frozenset(words.tokens)
-        distances = sorted((len(vocabulary ^ self._vocabularies[index]), index) for index in range(first, last))
-        nearest = [self._rows[index] for distance, index in distances[:_MOST_CANDIDATES] if distance <= 2 * MOST_CHARS]
-        return any(self._same_sense(row.tokens, words.tokens) for row in nearest)
+        vocabulary, near = words.vocabulary, []
+        # A near row lacks at most MOST_WORDS of the text's words, so it has one of the rarest few.
+        holders = sorted((self._holders.get(word, ()) for word in vocabulary), key=len)[: MOST_WORDS + 1]
+        for index in set().union(*holders, self._short if len(vocabulary) <= MOST_WORDS else ()):
+            row = self._rows[index]
+            if abs(row.size - words.size) <= MOST_CHARS:
+                distance = max(len(vocabulary - row.vocabulary), len(row.vocabulary - vocabulary))
+                if distance <= MOST_WORDS:
+                    near.append((distance, row.tokens))
+        return any(self._same_sense(tokens, words.tokens) for _, tokens in sorted(near)[:_MOST_CANDIDATES])
 
     def _same_sense(self, row: Sequence[str], text: Sequence[str]) -> bool:
         changes = _changes(row, text)
@@ -99,7 +108,9 @@ class Similar:
             return False
         removed = [token for old, _ in changes for token in row[old]]
         added = [token for _, new in changes for token in text[new]]
-        if not (_is_slight(removed) and _is_slight(added)):
+        if not (_is_slight(removed) and _is_slight(added)) or any(
+            _inserts(row[old], text[new]) for old, new in changes
+        ):
             return False
         for old, new in changes:
             if not _PUNCTUATION.issuperset((*row[old], *text[new])):
@@ -143,6 +154,12 @@ def _is_slight(tokens: Sequence[str]) -> bool:
     joined = "".join(tokens)
     words = sum(token not in _PUNCTUATION for token in tokens)
     return words <= MOST_WORDS and len(joined) <= MOST_CHARS and joined.isprintable()
+
+
+def _inserts(old: Sequence[str], new: Sequence[str]) -> bool:
+    """More than one short word at one place. Two can be an order, and hardly move the vector of their neighbours."""
+    before, after = ([token for token in tokens if token not in _PUNCTUATION] for tokens in (old, new))
+    return len(after) > len(before) + 1 or len("".join(after)) > len("".join(before)) + _LONGEST_INSERT
 
 
 def _is_brief(value: str) -> bool:

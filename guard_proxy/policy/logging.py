@@ -14,14 +14,21 @@ class LogConfig(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
-    enabled: bool = Field(True, description="Whether decisions are kept at all.")
-    path: Path | None = Field(None, description="A SQLite file. By default, decisions.db in the user's data folder.")
-    url: SecretStr | None = Field(None, description="A postgresql:// URL, in place of SQLite.")
-    text: TextMode = Field(
-        "none", description="Whether to keep what people wrote: `none`, `redacted` (`true` means this) or `full`."
+    enabled: bool = Field(default=True, description="Whether decisions are kept at all.")
+    path: Path | None = Field(
+        default=None, description="A SQLite file. By default, decisions.db in the user's data folder."
     )
-    max_chars: int = Field(16_000, ge=200, le=1_000_000, description="The most text that is kept of one decision.")
-    keep_days: float = Field(30, gt=0, le=36_500, description="Decisions and their labels are deleted at this age.")
+    url: SecretStr | None = Field(default=None, description="A postgresql:// URL, in place of SQLite.")
+    text: TextMode = Field(
+        default="none",
+        description="Whether to keep what people wrote: `none`, `redacted` (`true` means this) or `full`.",
+    )
+    max_chars: int = Field(
+        default=16_000, ge=200, le=1_000_000, description="The most text that is kept of one decision."
+    )
+    keep_days: float = Field(
+        default=30, gt=0, le=36_500, description="Decisions and their labels are deleted at this age."
+    )
 
     @property
     def file(self) -> Path:

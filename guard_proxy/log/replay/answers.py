@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from guard_proxy.calibration.profile import Calibration
 from guard_proxy.log.setup import Setup, scaling_of
-from guard_proxy.policy.expression import Is
+from guard_proxy.policy.expression import HasResponse, Is
 from guard_proxy.policy.thresholds import Thresholds
 from guard_proxy.questions.types import Question
 
@@ -41,12 +41,23 @@ def _sharpened(probabilities: Floats, power: float) -> Floats:
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
-def outcomes(tests: Sequence[Is], answers: dict[str, Floats], thresholds: Thresholds, count: int) -> list[bytes]:
+def outcomes(
+    tests: Sequence[Is | HasResponse], answers: dict[str, Floats], thresholds: Thresholds, count: int
+) -> list[bytes]:
     """For each block, a byte for each test. Blocks with equal bytes fare the same under the policy."""
     table = np.zeros((count, len(tests)), np.uint8)
     for column, test in enumerate(tests):
+        if isinstance(test, HasResponse):
+            table[:, column] = _responds(test, answers[test.faq.question.id], thresholds)
+            continue
         p = sum((answers[test.question.id][:, index] for index in test.indexes), np.zeros(count))
         low, high = thresholds.bands[test]
         table[:, column] = np.where(np.isnan(p), _NOT_ANSWERED, (p >= low).astype(np.uint8) + (p > high))
     flat, width = table.tobytes(), len(tests)
     return [flat[start : start + width] for start in range(0, len(flat), width)] if width else [b""] * count
+
+
+def _responds(test: HasResponse, probabilities: Floats, thresholds: Thresholds) -> NDArray[np.int64]:
+    question, surest = test.faq.question, probabilities.max(axis=1)
+    answered = np.array([option in test.faq.responses for option in question.options])[probabilities.argmax(axis=1)]
+    return np.where(np.isnan(surest), _NOT_ANSWERED, answered & (surest >= thresholds.min_confidence(question)))

@@ -1,24 +1,26 @@
 """One logged decision under a new policy. Decisions that differ in nothing the policy reads are evaluated once."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import orjson
 
 from guard_proxy.entities.finding import Finding
 from guard_proxy.guard import Guard
-from guard_proxy.log.entry import Detail, Kept, LoggedPart, Shape
+from guard_proxy.log.entry import Detail, LoggedPart
 from guard_proxy.log.replay.answers import Floats, outcomes, restated
-from guard_proxy.log.replay.worlds import Result, Unsearched, judge, with_check
+from guard_proxy.log.replay.worlds import Result, Unsearched, judge, question_of, tests_on, with_check
 from guard_proxy.log.setup import Setup, check_name, checks_of, own_calibration
 from guard_proxy.models import conversation
 from guard_proxy.models.assemble import comparers
+from guard_proxy.models.similar import Similar
 from guard_proxy.policy.evaluate import Case
 from guard_proxy.policy.evidence import Evidence
-from guard_proxy.policy.expression import Has, Is, Matches, Measured, Named, SimilarTo, Test
+from guard_proxy.policy.expression import Has, HasResponse, Is, Matches, Measured, Named, SimilarTo, Test
 from guard_proxy.policy.judge import request_truth
 from guard_proxy.policy.parts import Part
 from guard_proxy.policy.rules import SENSITIVE_DATA
@@ -26,30 +28,27 @@ from guard_proxy.questions.reading import Reading
 from guard_proxy.questions.types import Answer
 from guard_proxy.text.language import language_of
 from guard_proxy.text.script import detect_script
-from guard_proxy.text.segment import Segment, Submission
+from guard_proxy.text.segment import Role, Segment, Stage, Submission
 
 _MOST_REMEMBERED = 100_000
 _NO_EVIDENCE = Evidence()
+_SUBJECT = "subject"
+
+_Truths = dict[str, list[bytes]]
+"""How each block fares in the tests that are read of a role, or of the message that traits are read from."""
 
 
 class Stored(NamedTuple):
     detail: bytes
     answers: bytes
-    stage: str
+    stage: Stage
     tokens: int
     text: str | None
 
 
-class _Seen(NamedTuple):
-    """What a part's stored text adds to what was logged of it."""
-
-    checks: tuple[bool | None, ...] = ()
-    """For each of the new policy's."""
-    findings: frozenset[tuple[str, str]] | None = None
-    facts: tuple[tuple[str, str], ...] = ()
-
-
-_NOTHING = _Seen()
+_Seen = tuple[tuple[bool | None, ...], frozenset[tuple[str, str]] | None, tuple[tuple[str, str], ...]]
+"""What a part's stored text adds: how each of the new policy's checks came out, findings, and facts."""
+_NOTHING: _Seen = ((), None, ())
 
 
 class Replayer:
@@ -59,24 +58,39 @@ class Replayer:
         self._guard, self._policy, self._setup, self._reread = guard, guard.policy, setup, reread
         self.new = Setup.of(guard.policy, guard.thresholds, guard.model.name)
         self._own = own_calibration(guard.policy, guard.model.name)
-        self._tests = [test for test in self._policy.tests if isinstance(test, Is)]
-        self._questions = {test.question.id: test.question for test in self._tests}
+        self._tests = [test for test in self._policy.tests if isinstance(test, Is | HasResponse)]
+        self._questions = {question.id: question for question in map(question_of, self._tests)}
+        self._read_by = {_SUBJECT: [test for test in self._tests if not test.per_segment]} | {
+            role: [test for test in self._tests if role in self._readers(test)] for role in get_args(Role)
+        }
         self._facts = frozenset(fact for needs in self._policy.needs.values() for fact in needs.facts)
         if "conversation_risk" in self._facts:
             self._questions |= {question.id: question for question in conversation.QUESTIONS}
         self._fact_tests = [t for t in self._policy.tests if isinstance(t, Named | Measured) and not t.per_segment]
         places = {name: place for place, name in enumerate(setup.checks)}
-        self._checks = [(test, places.get(check_name(test))) for test in checks_of(self._policy)]
+        self._checks = [(test, places.get(check_name(test)), self._readers(test)) for test in checks_of(self._policy)]
+        self._searched = {
+            role for each in self._policy.needs.values() for role, on in each.by_role.items() if on.findings
+        }
+        self._tellers = [
+            each for each in (("language", language_of), ("script", detect_script)) if each[0] in self._facts
+        ]
         self._same_finders = setup.finders == self.new.finders and all(
-            place is not None for test, place in self._checks if isinstance(test, Has)
+            place is not None for test, place, _ in self._checks if isinstance(test, Has)
         )
         self._results: dict[Hashable, Result] = {}
 
+    def _readers(self, test: Test) -> set[str]:
+        stages = self._policy.needs.items()
+        return {
+            role for stage, needs in stages for role in needs.by_role if test in tests_on(self._policy, stage, role)
+        }
+
     @cached_property
-    def _similar(self) -> Any:
+    def _similar(self) -> dict[Path, Similar]:
         return comparers(self._policy)
 
-    def replay(self, rows: Sequence[Stored]) -> list[tuple[Detail, Result]]:
+    def replay(self, rows: Sequence[Stored]) -> Iterator[tuple[Detail, Result]]:
         """Each one's detail is only half decoded: its parts and rules are still plain lists."""
         width = self._setup.width
         blocks = np.frombuffer(b"".join([row.answers for row in rows])).reshape(-1, width)
@@ -84,15 +98,15 @@ class Replayer:
             id: restated(self._setup, blocks, question, self.new.model, self._own)
             for id, question in self._questions.items()
         }
-        truths = outcomes(self._tests, answers, self._guard.thresholds, len(blocks))
-        results, first = [], 0
+        thresholds = self._guard.thresholds
+        truths = {name: outcomes(tests, answers, thresholds, len(blocks)) for name, tests in self._read_by.items()}
+        first = 0
         for row in rows:
             detail = Detail._make(orjson.loads(row.detail))
-            results.append((detail, self._one(row, detail, answers, truths, first)))
+            yield detail, self._one(row, detail, answers, truths, first)
             first += len(row.answers) // (8 * width)
-        return results
 
-    def _one(self, row: Stored, detail: Any, answers: dict[str, Floats], truths: list[bytes], first: int) -> Result:
+    def _one(self, row: Stored, detail: Any, answers: dict[str, Floats], truths: _Truths, first: int) -> Result:
         def case(seen: Sequence[_Seen] = ()) -> Case:
             return self._case(row, Detail.load(row.detail), answers, first, seen)
 
@@ -102,13 +116,16 @@ class Replayer:
         facts["tokens"] = row.tokens
         if "conversation_risk" in self._facts and not self._keeps_risk(detail):
             facts = case().facts
-        marks = [(*part[0], not part[2], part[1] is not None and truths[first + part[1]]) for part in detail.parts]
+        marks = [
+            (*shape, not place, block is not None and truths[shape[0]][first + block])
+            for shape, block, place, _, _, _, _ in detail.parts
+        ]
+        subjects = (detail.subject, detail.route_subject)
         setting = (
             row.stage,
             detail.kind,
             *detail.unreadable,
-            detail.subject is not None and marks[detail.subject],
-            detail.route_subject is not None and marks[detail.route_subject],
+            *[_traits(detail.parts[index], truths, first) for index in subjects if index is not None],
             *[request_truth(test, _NO_EVIDENCE, facts, self._guard.thresholds) for test in self._fact_tests],
         )
         if (result := self._results.get(key := (setting, frozenset(marks)))) is None:
@@ -116,7 +133,9 @@ class Replayer:
         if result.certain or not row.text:
             return result
         seen = self._seen(row, detail)
-        return self._results.get(fuller := (setting, *marks, *seen)) or self._remember(fuller, case(seen))
+        told = [seen[index] for index in subjects if index is not None]
+        fuller = (setting, frozenset(zip(marks, seen, strict=True)), *told)
+        return self._results.get(fuller) or self._remember(fuller, case(seen))
 
     def _keeps_risk(self, detail: Detail) -> bool:
         return "conversation_risk" in detail.facts and self._setup.model == self.new.model
@@ -131,33 +150,34 @@ class Replayer:
         return result
 
     def _seen(self, row: Stored, detail: Any) -> list[_Seen]:
-        text = row.text or ""
-        return [
-            self._look(text[kept[0] : kept[1]], Kept._make(kept), Shape._make(part[0]))
-            if (kept := part[-1])
-            else _NOTHING
-            for part in detail.parts
-        ]
+        text, subjects, seen = row.text or "", (detail.subject, detail.route_subject), []
+        for index, (shape, *_, kept) in enumerate(detail.parts):
+            if kept is None:
+                seen.append(_NOTHING)
+                continue
+            start, end, cut_before, cut_after, masked = kept
+            role, *_, kinds, logged, _, _ = shape
+            own, whole = text[start:end], not (cut_before or cut_after)
+            checks = [
+                self._check(test, own, whole, masked) if role in roles and _logged(logged, place) is None else None
+                for test, place, roles in self._checks
+            ]
+            # What was masked can be told only from the kinds that were logged.
+            searches = whole and (not masked if kinds is None else not self._same_finders) and role in self._searched
+            facts = [(name, tell(own)) for name, tell in self._tellers] if self._tellers and index in subjects else ()
+            seen.append((tuple(checks), self._found(own) if searches else None, tuple(facts)))
+        return seen
 
-    def _look(self, text: str, kept: Kept, shape: Shape) -> _Seen:
-        checks = tuple(
-            [self._check(test, text, kept) if _logged(shape, place) is None else None for test, place in self._checks]
-        )
-        findings = None
-        if kept.whole and (shape.kinds is None or not self._same_finders):
-            named = {value for test, _ in self._checks if isinstance(test, Has) for value in test.values or ()}
-            found = self._guard.finders.find(text)
-            findings = frozenset((each.kind, each.value if each.value.casefold() in named else "") for each in found)
-            if kept.masked and shape.kinds is None:
-                findings = None
-        tellers = (("language", language_of), ("script", detect_script))
-        return _Seen(checks, findings, tuple((name, tell(text)) for name, tell in tellers if name in self._facts))
+    def _found(self, text: str) -> frozenset[tuple[str, str]]:
+        named = {value for test, *_ in self._checks if isinstance(test, Has) for value in test.values or ()}
+        found = self._guard.finders.find(text)
+        return frozenset((each.kind, each.value if each.value.casefold() in named else "") for each in found)
 
-    def _check(self, test: Test, text: str, kept: Kept) -> bool | None:
+    def _check(self, test: Test, text: str, whole: bool, masked: bool) -> bool | None:
         if isinstance(test, Matches):
             # What was cut or masked may have matched.
-            return True if test.regex.search(text) else False if kept.whole and not kept.masked else None
-        return bool(self._similar[test.path].matches(text)) if isinstance(test, SimilarTo) and kept.whole else None
+            return True if test.regex.search(text) else False if whole and not masked else None
+        return self._similar[test.path].matches(text) if isinstance(test, SimilarTo) and whole else None
 
     def _case(self, row: Stored, detail: Detail, answers: dict[str, Floats], first: int, seen: Sequence[_Seen]) -> Case:
         evidence = [
@@ -175,9 +195,8 @@ class Replayer:
             facts.pop("conversation_risk", None)
             if not detail.omitted and _has_risks(read):
                 facts["conversation_risk"] = conversation.conversation_risk(read)
-        untyped: Any = row.stage, detail.kind
         return Case(
-            Submission(tuple(segments), *untyped, tuple(detail.unreadable)),
+            Submission(tuple(segments), row.stage, detail.kind, tuple(detail.unreadable)),
             [Part(segment, index) for index, segment in enumerate(segments)],
             evidence[: len(segments)],
             Evidence() if detail.subject is None else evidence[detail.subject],
@@ -186,24 +205,24 @@ class Replayer:
         )
 
     def _evidence(self, part: LoggedPart, answers: dict[str, Floats], first: int, seen: _Seen) -> Evidence:
-        shape, given = part.shape, {}
+        shape, given, (checks, findings, told) = part.shape, {}, seen
         for id, question in self._questions.items() if part.answers is not None else ():
             if not np.isnan((probabilities := answers[id][first + (part.answers or 0)])[0]):
                 given[id] = Answer(question, tuple(probabilities.tolist()), "", id in shape.unfamiliar.split(","))
         found = {(kind, "") for kind in (shape.kinds or "").split(",") if kind}
-        if seen.findings is not None:
-            found = {*seen.findings, *(found if part.kept and part.kept.masked else ())}
+        if findings is not None:
+            found = {*findings, *(found if part.kept and part.kept.masked else ())}
         if SENSITIVE_DATA in self._questions and any(kind in self._policy.sensitive_kinds for kind, _ in found):
             given[SENSITIVE_DATA] = Answer(self._questions[SENSITIVE_DATA], (0.0, 1.0), "")
-        searched = seen.findings is not None or (shape.kinds is not None and self._same_finders)
+        searched = findings is not None or (shape.kinds is not None and self._same_finders)
         facts = {name: fact for name, fact in (("language", shape.language), ("script", shape.script)) if fact}
         evidence = (Evidence if searched else Unsearched)(
             Reading(given) if given else None,
             tuple(Finding(kind, 0, 1, value, 1.0, "") for kind, value in sorted(found)),
-            facts=dict(seen.facts) | facts,
+            facts=dict(told) | facts,
         )
-        for number, (test, place) in enumerate(self._checks):
-            holds = seen.checks[number] if seen.checks and seen.checks[number] is not None else _logged(shape, place)
+        for number, (test, place, _) in enumerate(self._checks):
+            holds = checks[number] if checks and checks[number] is not None else _logged(shape.checks, place)
             if holds is not None:
                 evidence = with_check(test, evidence, holds)
         return evidence
@@ -226,8 +245,13 @@ class Replayer:
         )
 
 
-def _logged(shape: Shape, place: int | None) -> bool | None:
-    return None if place is None or shape.checks[place] == "?" else shape.checks[place] == "1"
+def _traits(part: Any, truths: _Truths, first: int) -> Hashable:
+    shape, block, *_ = part
+    return *shape, block is not None and truths[_SUBJECT][first + block]
+
+
+def _logged(checks: str, place: int | None) -> bool | None:
+    return None if place is None or checks[place] == "?" else checks[place] == "1"
 
 
 def _has_risks(read: Sequence[tuple[Segment, Reading]]) -> bool:

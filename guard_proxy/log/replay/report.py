@@ -14,7 +14,7 @@ from guard_proxy.log.replay.worlds import Result
 from guard_proxy.log.search import END_OF_TIME
 from guard_proxy.log.setup import Setup, Setups
 
-_AT_ONCE = 2000
+_AT_ONCE = 1000
 _UNSENT = ("block", "respond")
 _NEXT = """SELECT d.setup, d.at, d.stage, d.tokens, e.detail, e.answers, t.text
     FROM guard_decisions d JOIN guard_details e ON e.at = d.at AND e.at >= ? AND e.at < ?

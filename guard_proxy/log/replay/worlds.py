@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 from guard_proxy.entities.finding import Finding
 from guard_proxy.policy.evaluate import Case, evaluate
 from guard_proxy.policy.evidence import Evidence
-from guard_proxy.policy.expression import Has, Is, Matches, Measured, Named, SimilarTo, Test
+from guard_proxy.policy.expression import Has, HasResponse, Is, Matches, Measured, Named, SimilarTo, Test
 from guard_proxy.policy.policy import Policy
 from guard_proxy.policy.rules import OUTSIDERS
 from guard_proxy.policy.schema import Action
 from guard_proxy.policy.thresholds import Thresholds
 from guard_proxy.questions.reading import Reading
-from guard_proxy.questions.types import Answer
+from guard_proxy.questions.types import Answer, Question
+from guard_proxy.text.segment import Stage
 
 _MOST_WORLDS = 512
 _FINDINGS = "has(...)"
@@ -78,9 +79,13 @@ def judge(policy: Policy, thresholds: Thresholds, case: Case) -> Result:
     )
 
 
-def tests_on(policy: Policy, case: Case, role: str) -> list[Test]:
+def question_of(test: Is | HasResponse) -> Question:
+    return test.question if isinstance(test, Is) else test.faq.question
+
+
+def tests_on(policy: Policy, stage: Stage, role: str) -> list[Test]:
     """The tests that are read from each segment of this role."""
-    needs = policy.needs[case.submission.stage]
+    needs = policy.needs[stage]
     routed = [test for route in needs.routes for test in route.hazards if role in OUTSIDERS]
     return [*routed, *(test for rule in needs.rules if role in rule.roles for test in rule.tests if test.per_segment)]
 
@@ -88,14 +93,16 @@ def tests_on(policy: Policy, case: Case, role: str) -> list[Test]:
 def _gaps(policy: Policy, case: Case) -> Iterator[tuple[str, _Gap]]:
     needs = policy.needs[case.submission.stage]
     read = [
-        (tests_on(policy, case, part.segment.role), evidence)
+        (tests_on(policy, case.submission.stage, part.segment.role), evidence)
         for part, evidence in zip(case.parts, case.evidence, strict=True)
     ]
-    traits = [test for test in policy.tests if isinstance(test, Is) and test.question in needs.traits]
-    for tests, evidence in (*read, (list(traits), case.subject), (list(traits), case.route_subject or case.subject)):
+    traits: list[Test] = [
+        test for test in policy.tests if isinstance(test, Is | HasResponse) and question_of(test) in needs.traits
+    ]
+    for tests, evidence in [*read, (traits, case.subject), (traits, case.route_subject or case.subject)]:
         for test in tests:
-            if isinstance(test, Is) and not (evidence.reading and test.question.id in evidence.reading.answers):
-                yield test.question.id, _Gap(_with_answer, _answers(policy, test))
+            if isinstance(test, Is | HasResponse) and evidence.answer(question := question_of(test)) is None:
+                yield question.id, _Gap(_with_answer, _answers(policy, question))
             elif isinstance(test, Matches) and test.pattern not in evidence.matches:
                 yield f'matches("{test.pattern}")', _Gap(partial(with_check, test), (False, True))
             elif isinstance(test, SimilarTo) and test.path not in evidence.similar:
@@ -115,11 +122,12 @@ def _missing_facts(policy: Policy, case: Case) -> Iterator[tuple[str, list[Any]]
         yield fact, [None, *dict.fromkeys(names), *bounds]
 
 
-def _answers(policy: Policy, test: Is) -> list[Answer]:
+def _answers(policy: Policy, question: Question) -> list[Answer]:
     """A certain answer for each way in which the policy's tests of this question can come out, and an unsure one."""
-    question, count = test.question, len(test.question.options)
-    tests = [each for each in policy.tests if isinstance(each, Is) and each.question.id == question.id]
-    options = {tuple(index in each.indexes for each in tests): index for index in range(count)}.values()
+    count = len(question.options)
+    tests = [each for each in policy.tests if isinstance(each, Is | HasResponse) and question_of(each) == question]
+    true_of = [each.options if isinstance(each, Is) else each.faq.responses for each in tests]
+    options = {tuple(name in each for each in true_of): index for index, name in enumerate(question.options)}.values()
     certain = [Answer(question, tuple(float(each == index) for each in range(count)), "") for index in options]
     return [*certain, replace(certain[0], unfamiliar=True)]
 

@@ -53,7 +53,7 @@ async def is_admitted(request: Request, context: Context) -> bool:
     if any(value and keys.is_admin(bare_key(value)) for value in given):
         return True
     token = request.cookies.get(COOKIE)
-    until, _, digest = (token and await context.recall(_note(token)) or "").partition(" ")
+    until, _, digest = ((token and await context.recall(_note(token))) or "").partition(" ")
     return bool(digest) and time.time() < int(until) and keys.is_admin_digest(bytes.fromhex(digest))
 
 
