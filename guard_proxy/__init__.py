@@ -69,8 +69,8 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "calibration.binning": "fit_binning_map apply_binning_map",
-    "calibration.gate": "check_min_confidence check_min_confidence_map resolve_min_confidence flag_low_confidence"
-    " apply_confidence_gate GATE_STATES",
+    "calibration.gate": "check_min_confidence check_min_confidence_map resolve_min_confidence flag_low_confidence "
+    "apply_confidence_gate GATE_STATES",
     "calibration.metrics": "ece_score",
     "calibration.profile": "Calibration fit_calibration",
     "calibration.scaling": "fit_binning",
