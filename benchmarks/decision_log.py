@@ -3,8 +3,8 @@
 python -m benchmarks.decision_log size [--rows N] [--url postgresql://...]
 python -m benchmarks.decision_log cost [--url postgresql://...]
 
-`size` needs about 2 GB in the temporary folder, and a database given by --url must be empty. Its texts are the project's
-own examples, and its answers are seeded noise, since no model is run by what is timed. `cost` uses the real model.
+`size` needs about 2 GB in the temporary folder, and a database given by --url must be empty. Its texts are the
+project's examples, and its answers are seeded noise, since nothing that it times runs a model. `cost` does.
 """
 
 import argparse

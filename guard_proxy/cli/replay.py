@@ -9,11 +9,11 @@ from typing import Any
 import orjson
 from pydantic import SecretStr
 from rich.console import Console
-from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
 from guard_proxy.cli import FAILED
+from guard_proxy.cli.labelled import progress
 from guard_proxy.cli.show import excerpt
 from guard_proxy.errors import InputError
 from guard_proxy.guard import Guard
@@ -46,13 +46,10 @@ def run(args: argparse.Namespace) -> int:
             f"{config.file}: there is no decision log here. Serve some traffic first, or name it with --log"
         )
     since = max(0, int((time.time() - args.since) * SECOND)) if args.since else 0
-    errors = Console(stderr=True)
-    with open_log(config) as database, Progress(console=errors, transient=True, disable=not errors.is_terminal) as bar:
-        task = bar.add_task(
-            "Replaying", total=database.value("SELECT count(*) FROM guard_decisions WHERE at >= ?", [since])
-        )
-        most = min(max(args.examples, 0), _MOST_EXAMPLES)
-        report = replay(database, Guard(policy), since, args.reread, most, lambda count: bar.advance(task, count))
+    with open_log(config) as database:
+        guard, most = Guard(policy), min(max(args.examples, 0), _MOST_EXAMPLES)
+        with progress(database.value("SELECT count(*) FROM guard_decisions WHERE at >= ?", [since])) as bar:
+            report = replay(database, guard, since, args.reread, most, bar.update)
         examples = {change: load(database, keys[::-1]) for change, keys in report.examples.items()}
     if args.json:
         print(orjson.dumps(_as_json(report, examples), option=orjson.OPT_INDENT_2).decode())

@@ -1,12 +1,12 @@
 import pytest
 
 from guard_proxy.policy.logging import LogConfig
-from tests.support.postgres import running_postgres
+from tests.support.postgres import postgres_server
 
 
 @pytest.fixture(scope="session")
 def postgres():
-    with running_postgres() as server:
+    with postgres_server() as server:
         yield server
 
 

@@ -55,7 +55,7 @@ class Postgres:
 
 
 @contextmanager
-def running_postgres():
+def postgres_server():
     with tempfile.TemporaryDirectory() as folder:
         server = Postgres(folder)
         server.start()
@@ -63,3 +63,10 @@ def running_postgres():
             yield server
         finally:
             server.stop()
+
+
+@contextmanager
+def running_postgres():
+    """For a test that needs only a URL."""
+    with postgres_server() as server:
+        yield server.url()
