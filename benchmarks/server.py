@@ -134,7 +134,7 @@ async def load(url: str, server: psutil.Process, prompts: list[str], clients: in
             messages = [{"role": "user", "content": prompt}]
             body = {"model": "m", "messages": messages, "stream": chunks > 0, "max_tokens": chunks}
             async with session.post(url + PATH, json=body, raise_for_status=True) as reply:
-                assert (await reply.read()).count(TOKEN) == chunks
+                assert (await reply.read()).count(b" word") == chunks
 
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
         cpu, wall = sum(server.cpu_times()[:2]), time.perf_counter()

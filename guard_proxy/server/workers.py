@@ -78,7 +78,7 @@ def serve(settings: Settings, port: int, workers: int, grace: int) -> None:
             prefix="guard-proxy-", dir=_scratch_place(), ignore_cleanup_errors=True
         ) as folder:
             settings = replace(settings, shared=Path(folder))
-            with ProcessPoolExecutor(1, get_context("spawn")) as rehearsal:
+            with ProcessPoolExecutor(1, get_context("spawn"), _end_with_parent) as rehearsal:
                 text = rehearsal.submit(_rehearse, settings, port, workers).result()
             listen(listener)
             announce(settings, text)
@@ -92,11 +92,15 @@ def _scratch_place() -> str | None:
 
 
 def _load(settings: Settings) -> "Starlette":
-    # The supervisor of several workers never imports the application, and so stays small.
-    from guard_proxy.server.app import create_app
+    # What is loaded stays for good, so the collector need not walk it, now or during requests.
+    gc.disable()
+    try:
+        # The supervisor of several workers never imports the application, and so stays small.
+        from guard_proxy.server.app import create_app
 
-    app = create_app(settings)
-    # What was loaded stays for good, and the collector need not walk it during requests.
+        app = create_app(settings)
+    finally:
+        gc.enable()
     gc.freeze()
     gc.set_threshold(20_000)
     _allow_many_streams()
@@ -113,7 +117,7 @@ def _rehearse(settings: Settings, port: int, workers: int) -> list[str]:
 class _Worker(Process):
     def target(self, sockets: list[socket.socket] | None = None) -> None:
         _exit_cleanly_on_signals()
-        threading.Thread(target=_end_with_parent, name="parent-watch", daemon=True).start()
+        _end_with_parent()
         super().target(sockets)
 
     def always_pong(self) -> None:
@@ -163,9 +167,13 @@ def _worker_app(settings: Settings) -> ASGIApp:
 
 def _end_with_parent() -> None:
     """A worker whose parent was killed would otherwise hold the port for ever."""
-    if parent := parent_process():
-        parent.join()
-        signal.raise_signal(signal.SIGTERM)
+
+    def watch() -> None:
+        if parent := parent_process():
+            parent.join()
+            signal.raise_signal(signal.SIGTERM)
+
+    threading.Thread(target=watch, name="parent-watch", daemon=True).start()
 
 
 def _exit_cleanly_on_signals() -> None:
