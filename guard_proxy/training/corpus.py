@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from guard_proxy.errors import InputError
 from guard_proxy.rows import Row, read_rows
 from guard_proxy.training.labels import Targets, targets_of
 
@@ -53,7 +54,10 @@ class Pool:
 
 def load(folder: Path, examples: Path | None) -> tuple[list[Item], list[Item]]:
     """The items to train on, and those kept back for calibration."""
-    items = [Item(row, targets_of(row)) for row in (*read_rows(folder), *_source_code())]
+    items = [Item(row, targets_of(row)) for row in read_rows(folder)]
+    if not items:
+        raise InputError(f"{folder} has no rows")
+    items += [Item(row, targets_of(row)) for row in _source_code()]
     if examples:
         items += [Item(row, targets_of(row), _EXAMPLE_WEIGHT) for row in read_rows(examples)]
     sizes = Counter(item.row.source for item in items)
