@@ -23,6 +23,7 @@ from uvicorn.config import STARTUP_FAILURE
 from uvicorn.supervisors.multiprocess import Multiprocess, Process
 
 from guard_proxy.errors import GuardProxyError
+from guard_proxy.server.acceptor import Server
 from guard_proxy.server.banner import announce, banner
 from guard_proxy.server.connection import BoundedConnection
 from guard_proxy.server.listener import BACKLOG, bind, listen
@@ -72,11 +73,9 @@ def serve(settings: Settings, port: int, workers: int, grace: int) -> None:
             listen(listener)
             announce(settings, banner(app.state.context, port, workers))
             _exit_cleanly_on_signals()
-            uvicorn.Server(server_config(app, grace)).run([listener])
+            Server(server_config(app, grace)).run([listener])
             return
-        with tempfile.TemporaryDirectory(
-            prefix="guard-proxy-", dir=_scratch_place(), ignore_cleanup_errors=True
-        ) as folder:
+        with tempfile.TemporaryDirectory(prefix="guard-proxy-", dir=_scratch_place()) as folder:
             settings = replace(settings, shared=Path(folder))
             with ProcessPoolExecutor(1, get_context("spawn"), _end_with_parent) as rehearsal:
                 text = rehearsal.submit(_rehearse, settings, port, workers).result()
@@ -118,6 +117,7 @@ class _Worker(Process):
     def target(self, sockets: list[socket.socket] | None = None) -> None:
         _exit_cleanly_on_signals()
         _end_with_parent()
+        self._server = Server(self.config)
         super().target(sockets)
 
     def always_pong(self) -> None:

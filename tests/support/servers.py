@@ -19,6 +19,7 @@ import pytest
 import uvicorn
 from prometheus_client.parser import text_string_to_metric_families
 
+from guard_proxy.server.acceptor import Server
 from guard_proxy.server.app import create_app
 from guard_proxy.server.settings import Settings
 from guard_proxy.server.workers import server_config
@@ -71,9 +72,8 @@ def program(name):
 @contextmanager
 def running_app(app, **options):
     """Serve any ASGI app from a thread, and give its base URL. `options` are uvicorn's."""
-    with _serving(
-        uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=1, **options)
-    ) as url:
+    config = uvicorn.Config(app, log_config=None, access_log=False, timeout_graceful_shutdown=1, **options)
+    with _serving(uvicorn.Server(config)) as url:
         yield url
 
 
@@ -90,15 +90,14 @@ def running_proxy(policy=None, model=None, env=None, **settings):
             file.write_text(textwrap.dedent(policy), encoding="utf-8")
         with mock.patch.dict(os.environ, private_environment(folder) | (env or {})):
             app = create_app(Settings(file, **settings), model)
-        with _serving(server_config(app, grace=1)) as url:
+        with _serving(Server(server_config(app, grace=1))) as url:
             proxy = RunningProxy(url)
             proxy.context, proxy.policy_file = app.state.context, file
             yield proxy
 
 
 @contextmanager
-def _serving(config):
-    server = uvicorn.Server(config)
+def _serving(server):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
