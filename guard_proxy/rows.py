@@ -5,6 +5,7 @@ import functools
 import gzip
 import itertools
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -93,8 +94,9 @@ def read_rows(path: Path | str) -> Iterator[Row]:
 
 @functools.lru_cache(maxsize=1024)
 def fold_name(name: str) -> str:
-    """One spelling for `Prompt injection`, `prompt-injection` and `prompt_injection`."""
-    return "_".join(name.casefold().replace("-", " ").split())
+    """One spelling for `Prompt injection.`, `prompt-injection` and `prompt_injection`."""
+    plain = unicodedata.normalize("NFKC", name).casefold().strip().removesuffix(".")
+    return "_".join(plain.replace("-", " ").split())
 
 
 def _option(question: Question, value: Any) -> str | None:

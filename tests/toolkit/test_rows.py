@@ -70,6 +70,11 @@ def test_the_sources_fields_are_kept(tmp_path):
         assert {key: getattr(row, key) for key in fields} == fields
 
 
+@pytest.mark.parametrize("label", ["Math or logic.", "math-or-logic", "ｍａｔｈ_or_logic"])
+def test_a_label_as_people_type_it(label):
+    assert Row("hi", labels={"domain": label}).allowed(BUILTIN["domain"]).index(True) == 1
+
+
 def test_a_folder_gives_its_data_files_in_order(tmp_path):
     for name in ("b.v2.jsonl", "a.jsonl", "a.source.json", ".hidden.jsonl", "README.md"):
         (tmp_path / name).write_text('{"text": "hi"}')
