@@ -1,6 +1,6 @@
 """A guardrail that runs inside the LiteLLM proxy. Unlike the HTTP one, it can restore what it has redacted."""
 
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from dataclasses import replace
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
@@ -42,7 +42,8 @@ class GuardProxyGuardrail(CustomGuardrail):
     def __init__(self, policy: str | None = None, **settings: Any) -> None:
         hooks = [GuardrailEventHooks.pre_call, GuardrailEventHooks.post_call]
         # Told that we edit replies, LiteLLM hands us every stream, where it would otherwise buffer some itself.
-        super().__init__(**settings | {"supported_event_hooks": hooks, "mask_response_content": True})
+        settings["mask_response_content"] = True
+        super().__init__(supported_event_hooks=hooks, **settings)
         self._guard = Guard.from_policy(policy)
         # Not in the request's metadata, which LiteLLM logs. It makes one logging object for each request.
         self._decisions: WeakKeyDictionary[object, Decision] = WeakKeyDictionary()
@@ -70,7 +71,7 @@ class GuardProxyGuardrail(CustomGuardrail):
 
     async def async_post_call_streaming_iterator_hook(
         self, user_api_key_dict: Any, response: Any, request_data: Json
-    ) -> AsyncIterator[Any]:
+    ) -> AsyncGenerator[object, None]:
         logging_obj = request_data.get("litellm_logging_obj")
         decision = await self._decision(logging_obj)
         screen = ReplyScreen(self._guard, decision)

@@ -101,7 +101,7 @@ async def _screened(reply: UpstreamReply, screen: ReplyScreen) -> UpstreamReply:
             body = await _html(body, screen)
         elif body:
             data = [jiter.from_json(body)]
-            for holder, key, _ in _strings(data):
+            for holder, key in _strings(data):
                 holder[key] = await screen.whole(holder[key], arguments=key == "arguments")
             body = dump(data[0])
     except ReplyBlocked as block:
@@ -127,13 +127,13 @@ async def _text(chunks: AsyncIterator[bytes], screen: ReplyScreen) -> AsyncItera
         yield f"\n\n[{error}]".encode()
 
 
-def _strings(node: Any, path: tuple[str | int, ...] = ()) -> Iterator[tuple[Any, Any, tuple[str | int, ...]]]:
-    """Each string under `node`: what holds it, its key there, and its path."""
+def _strings(node: Any) -> Iterator[tuple[Any, Any]]:
+    """Each string under `node`: what holds it, and its key there."""
     for key, value in node.items() if isinstance(node, dict) else enumerate(node):
         if isinstance(value, str):
-            yield node, key, (*path, key)
+            yield node, key
         elif isinstance(value, dict | list):
-            yield from _strings(value, (*path, key))
+            yield from _strings(value)
 
 
 @dataclass(slots=True)
@@ -172,7 +172,7 @@ class _Events:
 
     async def _released(self, event: _Event) -> bytes:
         ready: list[_Event] = []
-        for holder, key, _ in _strings(event.data):
+        for holder, key in _strings(event.data):
             bare = holder is event.data and holder[key] != "[DONE]" and not self._is_named(event)
             if bare or key in _DELTAS:
                 holder[key] = await self._channel.feed(holder[key])

@@ -43,4 +43,4 @@ class GuardProxy:
 
 def build(arguments: Arguments) -> serve.Application:
     """The `import_path` of a Serve config, or what to give to `serve.run`."""
-    return GuardProxy.bind(arguments)
+    return GuardProxy.bind(arguments)  # type: ignore[attr-defined, no-any-return]

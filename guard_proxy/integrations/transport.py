@@ -129,7 +129,7 @@ class _Blocking(Guard):
 
 
 def _run(work: Awaitable[T]) -> T:
-    """Finish a coroutine that never waits. With no event loop of our own, this works inside another, or after a fork."""
+    """Finish a coroutine that never waits. It needs no event loop, so it also works inside one."""
     try:
         next(work.__await__())
     except StopIteration as done:

@@ -86,7 +86,7 @@ def an_app(guard, seen):
 @pytest.fixture(scope="module")
 def served(guard):
     seen = SimpleNamespace()
-    with running_app(an_app(guard, seen)) as url, httpx2.Client(base_url=url) as seen.client:
+    with running_app(an_app(guard, seen)) as url, httpx2.Client(base_url=url, timeout=120) as seen.client:
         seen.url = url
         yield seen
 

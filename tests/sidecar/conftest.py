@@ -58,7 +58,10 @@ class Sidecar:
 def sidecar_of():
     @contextmanager
     def start(policy=POLICY, model=None, env=None):
-        with running_proxy(policy, model or ScriptedModel(SCRIPT), env) as url, httpx2.Client(base_url=url) as client:
+        with (
+            running_proxy(policy, model or ScriptedModel(SCRIPT), env) as url,
+            httpx2.Client(base_url=url, timeout=120) as client,
+        ):
             yield Sidecar(url, client)
 
     return start

@@ -92,6 +92,12 @@ def test_a_batch_keeps_its_order_and_its_vaults_apart(sidecar):
     assert sidecar.post(PATH, {"batch": []}) == {"results": []}
 
 
+def test_the_largest_batch_and_a_conversation_in_it(sidecar):
+    batch = [*map(str, range(2047)), {"messages": [user(MARKER)]}]
+    results = sidecar.client.post(PATH, json={"batch": batch, "role": "tool"}).json()["results"]
+    assert [result["text"] for result in results[:-1]] == batch[:-1] and results[-1]["action"] == "block"
+
+
 def test_a_field_that_is_not_read_is_reported(sidecar):
     assert sidecar.post(PATH, {"text": "hi", "stag": "output"})["unscreened"] == ["stag: not a field of this endpoint"]
 

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -15,21 +15,31 @@ from guard_proxy.server.context import Context
 from guard_proxy.server.proxy_exchange import INLINE_BYTES
 from guard_proxy.wire.body import Json, dump, parse_body
 
-Handler = Callable[[Context, Json, str | None], Awaitable[Response]]
-"""Takes the request's body and the name of the client's key."""
-
 MAX_BATCH = 2048
 
+T = TypeVar("T")
 Shape = TypeVar("Shape", bound=BaseModel)
 
 
-def endpoint(context: Context, path: str, handler: Handler) -> Route:
+@dataclass(frozen=True, slots=True)
+class Asked:
+    body: Json
+    key: str | None
+    """The name of the client's key."""
+    large: bool
+
+    async def run(self, work: Callable[[], T]) -> T:
+        """Work that grows with the body, which for a large one must not hold up the event loop."""
+        return await asyncio.to_thread(work) if self.large else work()
+
+
+def endpoint(context: Context, path: str, handler: Callable[[Context, Asked], Awaitable[Response]]) -> Route:
     async def serve(request: Request) -> Response:
         key = await context.admit(request)
         raw, encoding = await context.body(request), request.headers.get("content-encoding")
-        parse = partial(parse_body, raw, encoding, context.guard.policy.limits.max_body_bytes)
-        body = await asyncio.to_thread(parse) if encoding or len(raw) > INLINE_BYTES else parse()
-        return await handler(context, body, key)
+        unread = Asked({}, key, large=bool(encoding) or len(raw) > INLINE_BYTES)
+        body = await unread.run(lambda: parse_body(raw, encoding, context.guard.policy.limits.max_body_bytes))
+        return await handler(context, replace(unread, body=body))
 
     return Route(path, serve, methods=["POST"])
 

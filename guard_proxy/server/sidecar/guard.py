@@ -12,9 +12,12 @@ from guard_proxy.inputs import read_input
 from guard_proxy.policy.decision import Decision
 from guard_proxy.replies import SECRET_WITHHELD
 from guard_proxy.server.context import Context
-from guard_proxy.server.sidecar.endpoint import MAX_BATCH, json_reply, validated
+from guard_proxy.server.sidecar.endpoint import MAX_BATCH, Asked, json_reply, validated
 from guard_proxy.text.segment import Role, Stage
 from guard_proxy.wire.body import Json
+
+_INLINE_CHECKS = 16
+"""Each result has every answer, so a batch of short texts is much more work than its size suggests."""
 
 
 class Check(BaseModel):
@@ -65,14 +68,16 @@ class _Pending:
         return body
 
 
-async def answer(context: Context, body: Json, key: str | None) -> Response:
-    batched = "batch" in body
-    checks = _batch(body, key) if batched else [_Pending(body, key)]
+async def answer(context: Context, asked: Asked) -> Response:
+    body, key, batched = asked.body, asked.key, "batch" in asked.body
+    if batched and isinstance(body["batch"], list) and len(body["batch"]) > _INLINE_CHECKS:
+        asked = replace(asked, large=True)
+    checks = await asked.run(lambda: _batch(body, key) if batched else [_Pending(body, key)])
     decided = await context.decide_batch([check.submission for check in checks], all_answers=True)
-    decisions = [check.settled(decision) for check, decision in zip(checks, decided, strict=True)]
+    decisions = await asked.run(lambda: list(map(_Pending.settled, checks, decided)))
     for decision in decisions:
         context.record(decision, status=200)
-    results = [check.result(decision) for check, decision in zip(checks, decisions, strict=True)]
+    results = await asked.run(lambda: list(map(_Pending.result, checks, decisions)))
     return json_reply({"results": results}) if batched else json_reply(results[0], decisions[0].headers())
 
 
@@ -83,8 +88,9 @@ def _batch(body: Json, key: str | None) -> list[_Pending]:
         raise InputError(f"only `role`, `stage` and `model` may stand beside `batch`, not `{min(stray)[:40]}`")
     checks = []
     for index, item in enumerate(validated(Batch, body).batch):
+        check = item if isinstance(item, dict) else {"text": item}
         try:
-            checks.append(_Pending(shared | (item if isinstance(item, dict) else {"text": item}), key))
+            checks.append(_Pending(shared | ({"role": None} if "messages" in check else {}) | check, key))
         except InputError as error:
             raise type(error)(f"batch[{index}]: {error}") from None
     return checks

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from guard_proxy.errors import InputError, ModelUnavailable
 from guard_proxy.policy.decision import Decision
 from guard_proxy.server.context import Context
-from guard_proxy.server.sidecar.endpoint import MAX_BATCH, json_reply
+from guard_proxy.server.sidecar.endpoint import MAX_BATCH, Asked, json_reply
 from guard_proxy.text.segment import Segment, Submission
 from guard_proxy.wire.body import Json
 from guard_proxy.wire.chat import CHAT
@@ -34,8 +34,8 @@ CATEGORIES: Mapping[str, tuple[tuple[str, str], ...]] = {
 _UNMEASURED = [name for name, sources in CATEGORIES.items() if not sources]
 
 
-async def answer(context: Context, body: Json, key: str | None) -> Response:
-    submissions = [_submission(given, key) for given in _inputs(body.get("input"))]
+async def answer(context: Context, asked: Asked) -> Response:
+    submissions = await asked.run(lambda: [_submission(each, asked.key) for each in _inputs(asked.body.get("input"))])
     for submission in submissions:
         if submission.unreadable and (not submission.segments or context.guard.policy.on_unreadable == "block"):
             raise InputError(f"guard-proxy moderates only text, and cannot read {submission.unreadable[0]}")

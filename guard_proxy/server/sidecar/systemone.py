@@ -13,17 +13,21 @@ from guard_proxy.questions.presets import BUILTIN
 from guard_proxy.questions.spec import as_text, question_from_spec, spec_of
 from guard_proxy.questions.types import Answer, Question
 from guard_proxy.server.context import Context
-from guard_proxy.server.sidecar.endpoint import json_reply
+from guard_proxy.server.sidecar.endpoint import Asked, json_reply
 from guard_proxy.text.segment import Segment, Submission
 from guard_proxy.wire.body import Json
 
 _TIERS = ("SIMPLE", "MEDIUM", "COMPLEX", "REASONING")
 """What LiteLLM's router chooses between, under the id `tier`. They stand for the four levels of `difficulty`."""
 
+_ROUTED_MESSAGE = "\nClassify this message:\n"
+"""The router puts this, after any context, before the message. Read with it, every message looks like a task."""
+
 _MEDIA = ("images", "assets", "audio", "videos")
 
 
-async def answer(context: Context, body: Json, key: str | None) -> Response:
+async def answer(context: Context, asked: Asked) -> Response:
+    body = asked.body
     guard, state, specs = context.guard, body.get("state"), body.get("questions")
     if not isinstance(state, str | dict | list):
         raise InputError("`state` must be a text, an object or a list")
@@ -33,12 +37,14 @@ async def answer(context: Context, body: Json, key: str | None) -> Response:
     tier = _tier(specs, guard)
     if tier and specs:
         specs = specs | {tier.id: spec_of(BUILTIN["difficulty"])}
+        if len(specs) == 1 and isinstance(state, str):
+            state = state.partition(_ROUTED_MESSAGE)[2] or state
     general = guard.panel.general
     inquiry = Inquiry.of(specs, guard.policy.known, general)
 
-    text = as_text(state)
+    text = await asked.run(lambda: as_text(state))
     tokens = Submission((Segment(text),)).tokens
-    await context.spend(key, tokens)
+    await context.spend(asked.key, tokens)
     remote = inquiry.needs_backend or guard.panel.remote
     answers = await guard.queued(lambda: inquiry.answers(state, guard.model, general), len(text), remote)
 
