@@ -13,6 +13,7 @@ os.environ |= {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "OMP_NUM_THREADS": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
 }
 os.environ.pop("GUARD_PROXY_KEY", None)
 

@@ -1,5 +1,6 @@
 """Runs the int8 graphs with ONNX Runtime, and builds them on first use."""
 
+import os
 import shutil
 from collections.abc import Callable
 from functools import cache
@@ -18,9 +19,10 @@ class Session:
     """One graph, run on one text at a time: int8 activations are scaled per run, so a batch would sway its members."""
 
     def __init__(self, path: Path) -> None:
+        # ONNX Runtime reports to its makers unless it is told not to before it is imported.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
-        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.enable_mem_pattern = False  # It keeps a plan for every length of text.
