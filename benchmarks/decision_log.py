@@ -111,8 +111,10 @@ def at_size(folder: Path, url: str | None, rows: int) -> None:
     print(f"{rows:,} decisions", "" if url else f"in {guard.policy.log.file.stat().st_size / 1e9:.2f} GB")
     with running_proxy(policy, model) as base, httpx.Client(base_url=base, timeout=60) as client:
         for page in (*PAGES, f"/decisions/{oldest}"):
+            cpu = time.process_time()
             seconds = [client.get(f"/console{page}").raise_for_status().elapsed.total_seconds() for _ in range(5)]
-            print(f"/console{page:45} median {statistics.median(seconds):.3f} s, worst {max(seconds):.3f} s")
+            spent = f"{(time.process_time() - cpu) / 5:.3f} s of CPU"
+            print(f"/console{page:45} median {statistics.median(seconds):.3f} s, worst {max(seconds):.3f} s, {spent}")
     (folder / "exceptions.jsonl").write_bytes((EXAMPLES / "attack_lookalikes.jsonl").read_bytes())
     spared = '(jailbreak or prompt_injection) and not similar_to("exceptions.jsonl")'
     changed = policy.replace("jailbreak or prompt_injection", spared, 1) + "thresholds: {min_confidence: 0.6}"

@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(orjson.dumps(_as_json(report, examples), option=orjson.OPT_INDENT_2).decode())
     else:
-        _show(Console(highlight=False, markup=False, soft_wrap=True), report, examples)
+        _show(Console(highlight=False, markup=False, emoji=False, soft_wrap=True), report, examples)
     return FAILED if args.fail_on_change and (report.changed or report.untold) else 0
 
 

@@ -22,6 +22,7 @@ class Summary(NamedTuple):
     rules: str
     """Each name between commas: `,attacks,harm,`."""
     unsure: int
+    """0; or 1 if an unsure rule acted; or 2 if those that were unsure let it pass."""
     has_text: int
     client_key: str | None
     upstream: str | None

@@ -152,7 +152,13 @@ def labelled_rows(database: Database) -> Iterator[dict[str, Any]]:
     for start in range(0, len(keys), _AT_ONCE):
         for logged in load(database, keys[start : start + _AT_ONCE], setups):
             if logged.label and (row := row_of(logged, logged.label)):
-                yield row | {"sampled": logged.summary.at in sampled and logged.label.part == logged.newest}
+                yield row | {"sampled": logged.summary.at in sampled and _is_as_sent(logged, logged.label.part)}
+
+
+def _is_as_sent(logged: Logged, part: int) -> bool:
+    """Which part is labelled, and which piece of it was kept, owe nothing to the model."""
+    kept = logged.detail.parts[part].kept
+    return part == logged.newest and kept is not None and kept.whole
 
 
 def row_of(logged: Logged, label: Label) -> dict[str, Any] | None:

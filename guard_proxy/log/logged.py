@@ -54,9 +54,8 @@ class Logged:
         """The rule that a label is about: one that stopped new text, else one that was unsure, else the strongest."""
         parts = self.detail.parts
         return max(
-            (rule for rule in self.detail.rules if not rule.reply),
+            (rule for rule in self.detail.rules if not rule.reply and rule.action != "allow"),
             key=lambda rule: (
-                rule.action != "allow" or rule.outcome == "matched",
                 rule.part is None or not parts[rule.part].shape.history,
                 max(STRENGTH[rule.action], STRENGTH["redact"]),
                 STRENGTH[rule.action] <= STRENGTH["redact"] and rule.outcome == "abstained",

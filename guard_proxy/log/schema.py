@@ -15,7 +15,7 @@ MIGRATIONS: Sequence[Sequence[str]] = (
             client_key TEXT, upstream TEXT, status INTEGER, tokens BIGINT NOT NULL, guard_ms REAL NOT NULL,
             upstream_ms REAL, setup TEXT NOT NULL)""",
         "CREATE INDEX guard_decisions_id ON guard_decisions (id)",
-        "CREATE INDEX guard_decisions_unsure ON guard_decisions (at) WHERE unsure = 1",
+        "CREATE INDEX guard_decisions_unsure ON guard_decisions (at) WHERE unsure > 0",
         "CREATE TABLE guard_details (at {serial} PRIMARY KEY, detail {blob} NOT NULL, answers {blob} NOT NULL)",
         "CREATE TABLE guard_texts (at {serial} PRIMARY KEY, text TEXT NOT NULL)",
         """CREATE TABLE guard_labels (

@@ -12,6 +12,11 @@ from guard_proxy.log.setup import Setups
 END_OF_TIME = 2**63 - 1
 _FIRST_STRETCH = 1000
 _EXPORTED_AT_ONCE = 500
+_OUTCOMES = {
+    "unsure": "d.unsure > 0",
+    "guessed": "d.unsure > 0 AND d.unsure = 1",  # SQLite takes the index only if its condition is repeated.
+    "fired": "d.action <> 'allow' AND d.unsure <> 1",
+}
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,7 @@ class Filter:
     rule: str = ""
     upstream: str = ""
     key: str = ""
-    outcome: Literal["", "unsure", "fired"] = ""
+    outcome: Literal["", "unsure", "guessed", "fired"] = ""
     label: Literal["", "right", "wrong", "none"] = ""
     since: int = 0
 
@@ -33,7 +38,7 @@ class Filter:
         if self.rule:
             yield "replace(d.rules, ?, '') <> d.rules", [f",{self.rule},"]
         if self.outcome:
-            yield "d.unsure = 1" if self.outcome == "unsure" else "d.rules <> '' AND d.unsure = 0", []
+            yield _OUTCOMES[self.outcome], []
         if self.label == "none":
             yield "NOT EXISTS (SELECT 1 FROM guard_labels l WHERE l.at = d.at)", []
         elif self.label:

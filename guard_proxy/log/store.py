@@ -54,7 +54,7 @@ def expire(database: Database, now: float, keep_days: float) -> bool:
     with database.transaction():
         for table in DECISION_TABLES:
             database.rows(f"DELETE FROM {table} WHERE at < ?", [until or cutoff])
-        for grain in (tallies.MINUTE, tallies.HOUR):
+        for grain in tallies.GRAINS:
             before = max(cutoff // SECOND, int(now) - tallies.MINUTES_KEPT if grain == tallies.MINUTE else 0)
             database.rows("DELETE FROM guard_tallies WHERE grain = ? AND start <= ?", [grain, before - grain])
     if any_due and not until:

@@ -1,4 +1,4 @@
-"""Counts by the minute and the hour, kept as rows are written, so that an overview never reads the rows."""
+"""Counts by the minute, hour and half day, kept as rows are written, so that an overview never reads the rows."""
 
 import math
 from collections import Counter, defaultdict
@@ -9,6 +9,7 @@ from guard_proxy.log.database import Database
 from guard_proxy.log.entry import SECOND, Summary
 
 MINUTE, HOUR = 60, 3600
+GRAINS = (MINUTE, HOUR, 12 * HOUR)
 MINUTES_KEPT = 6 * HOUR
 _STEPS_PER_DOUBLING = 4
 _ADD = """INSERT INTO guard_tallies VALUES (?, ?, ?, ?, ?)
@@ -46,7 +47,7 @@ def _step(milliseconds: float) -> str:
 def add(database: Database, counts: Counts) -> None:
     totals: Counter[tuple[int, int, str, str]] = Counter()
     for (minute, kind, name), number in counts.items():
-        for grain in (MINUTE, HOUR):
+        for grain in GRAINS:
             totals[grain, minute * MINUTE // grain * grain, kind, name] += number
     # Every worker takes its locks in the same order.
     database.each(_ADD, [(*key, number) for key, number in sorted(totals.items())])
@@ -76,7 +77,7 @@ class Timeline:
         start = (int(now) // width + 1 - length) * width
         timeline = cls(start, width, [defaultdict(Counter) for _ in range(length)])
         statement = "SELECT start, kind, name, count FROM guard_tallies WHERE grain = ? AND start >= ? AND start < ?"
-        grain = MINUTE if width % HOUR else HOUR
+        grain = max(grain for grain in GRAINS if width % grain == 0)
         for moment, kind, name, number in database.rows(statement, [grain, start, start + width * length]):
             timeline.bins[(moment - start) // width][kind][name] += number
         return timeline

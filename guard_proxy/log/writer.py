@@ -39,7 +39,7 @@ class DecisionLog:
         self._batch: list[Entry] = []
         self._batch_weight = self._taken = 0
         self._lost_stored = self._lost_reported = 0
-        self._drafter: Drafter | None = None
+        self._drafters: tuple[Drafter, ...] = ()
         self._database: Database | None = None
         self._next_expiry = self._next_report = 0.0
         self._lock = threading.Lock()
@@ -63,10 +63,9 @@ class DecisionLog:
         if not self.config.enabled:
             return
         try:
-            drafter = self._drafter
-            if drafter is None or not drafter.suits(decision):
-                drafter = self._drafter = Drafter(self.config, decision)
-            draft = drafter.draft(decision, Outcome(upstream, status, upstream_seconds, usage, reply_rules))
+            draft = self._drafter_for(decision).draft(
+                decision, Outcome(upstream, status, upstream_seconds, usage, reply_rules)
+            )
         except Exception:
             self._give_up_on_one()
             return
@@ -101,6 +100,15 @@ class DecisionLog:
             self.lost += self._unwritten
             self._report_losses()
 
+    def _drafter_for(self, decision: Decision) -> Drafter:
+        """The previous policy's is kept too, since streams that began under it end after a reload."""
+        for drafter in self._drafters:
+            if drafter.suits(decision):
+                return drafter
+        drafter = Drafter(self.config, decision)
+        self._drafters = (drafter, *self._drafters[:1])
+        return drafter
+
     @property
     def _unwritten(self) -> int:
         with self._lock:
@@ -124,12 +132,13 @@ class DecisionLog:
         for fresh in (False, True) if self._database else (True,):
             try:
                 self._work()
-            except LogUnavailable as error:
+            except Exception as error:  # Whatever it is, this thread must live to try again.
                 self._disconnect()
                 if fresh:
+                    reason = str(error) if isinstance(error, LogUnavailable) else type(error).__name__
                     if not self.problem:
-                        logger.error("the decision log cannot be written; rows wait in memory: %s", error)
-                    self.problem = str(error)
+                        logger.error("the decision log cannot be written; rows wait in memory: %s", reason)
+                    self.problem = reason
             else:
                 if self.problem:
                     logger.info("the decision log is being written again")

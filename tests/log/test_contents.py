@@ -13,7 +13,7 @@ from guard_proxy.log import store
 from guard_proxy.log.draft import MOST_PARTS
 from guard_proxy.log.excerpt import Excerpt
 from guard_proxy.log.schema import DECISION_TABLES, open_log
-from guard_proxy.log.tallies import HOUR, MINUTE, Timeline, percentile
+from guard_proxy.log.tallies import GRAINS, Timeline, percentile
 from guard_proxy.log.writer import DecisionLog
 from guard_proxy.policy.load import parse_policy
 from guard_proxy.policy.logging import LogConfig
@@ -156,7 +156,7 @@ def test_tallies_agree_with_the_rows(config):
     logged(config, ["a", "EVIL", "ODD", "ODD MARKER"], upstream="small", upstream_seconds=0.3)
     logged(config, ["b"])
     with open_log(config) as database:
-        for width in (MINUTE, HOUR):
+        for width in GRAINS:
             timeline = Timeline.read(database, time.time(), width, 3)
             assert timeline.total("action") == {"allow": 2, "block": 2, "flag": 1}
             assert (timeline.total("rule"), sum(timeline.sums("unsure"))) == ({"attacks": 3, "codename": 1}, 2)

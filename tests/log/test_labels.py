@@ -42,6 +42,12 @@ def test_a_wrong_conjunction_blames_neither_half(on_disk):
     assert labels.implied(row, "wrong").answers == {}
 
 
+def test_an_allow_is_right_even_if_a_rule_was_unsure_and_let_it_pass(on_disk):
+    guard = guard_for("version: 1\nrules: [{name: lax, when: jailbreak, action: block, on_abstain: allow}]")
+    (row,) = logged(on_disk, ["ODD"], guard)
+    assert labels.implied(row, "right").answers == {"jailbreak": ["false"]}
+
+
 def test_answers_decide_the_verdict(on_disk):
     (row,) = logged(on_disk, ["fine"])
     assert labels.stated(row, CLEAN).verdict == "right"
@@ -112,3 +118,25 @@ def test_a_list_of_forbidden_texts_is_never_taken_for_the_exceptions(tmp_path):
     when = '\'similar_to("bad.jsonl") or jailbreak and not similar_to("good.jsonl")\''
     policy = guard_for(RULES.replace("jailbreak or prompt_injection", when), tmp_path).policy
     assert (exceptions_file(policy, "attacks"), exceptions_file(policy, "harm")) == (tmp_path / "good.jsonl", None)
+
+
+def test_labels_teach_a_question_of_ones_own(on_disk, tmp_path):
+    policy = """\
+    version: 1
+    questions:
+      desk:
+        type: choice
+        examples:
+          billing: [I was charged twice, Send me my invoice, My payment failed]
+          technical: [The app crashes, I get an error at sign-in, The page will not load]
+    rules: [{name: money, when: desk == "billing", action: flag}]
+    """
+    (row,) = logged(on_disk, ["The zebra screen is frozen"], guard_for(policy))
+    rows = [
+        labels.row_of(row, labels.stated(row, {"desk": "billing"})),
+        labels.row_of(row, labels.implied(row, "right")) | {"labels": {}},
+    ]
+    (tmp_path / "labels.csv").write_bytes(labels_csv(rows).encode())
+    taught = guard_for(policy.replace("desk:", "desk:\n        files: [labels.csv]"), tmp_path)
+    before, after = (guard.check(row.text).answers["desk"].probabilities[0] for guard in (guard_for(policy), taught))
+    assert after > before

@@ -178,3 +178,18 @@ def test_the_command(tmp_path, monkeypatch, capsys):
     assert json.loads(capsys.readouterr().out)["changes"] == [
         {"what": "action", "before": "block", "after": "flag", "count": 1, "examples": [rows[2].summary.id]}
     ]
+
+
+def test_a_faq_is_replayed(on_disk):
+    policy = """\
+    version: 1
+    faqs:
+      help:
+        - {ask: ["When are you open?", "What are your opening hours?"], answer: Nine to five.}
+        - {ask: ["Where can I park?", "Is there a car park?"], answer: Behind the shop.}
+    rules: [{name: faq, faq: help, action: respond}]
+    """
+    rows = logged(on_disk, ["When are you open?", "Where can I park?", "Is there a car park?"], guard_for(policy))
+    assert [question.id for question in labels.asked(rows[0])] == ["help"]
+    report = replayed(on_disk, guard_for(policy.replace("Behind the shop.", "null")))
+    assert (report.changes, report.untold) == ({Change("action", "respond", "allow"): 2}, 0)

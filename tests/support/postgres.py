@@ -27,14 +27,15 @@ class Postgres:
         options = ["-U", "guard", "-A", "trust", "-E", "UTF8", "--locale", "C.UTF-8", "--no-sync"]
         subprocess.run([self._programs / "initdb", "-D", "data", *options], check=True, **self._as)
 
-    def url(self, database="postgres"):
-        return f"postgresql://guard:not-to-be-shown@127.0.0.1:{self.port}/{database}"
+    def url(self):
+        return f"postgresql://guard:not-to-be-shown@127.0.0.1:{self.port}/postgres"
 
     def new_database(self):
+        """A schema of its own, which is far quicker to make and to delete than a database."""
         name = f"log{next(self._names)}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{self.url()}?options=-csearch_path%3D{name}"
 
     def start(self):
         command = [self._programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", "", "-F"]

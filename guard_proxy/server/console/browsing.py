@@ -34,7 +34,7 @@ class Remedy(NamedTuple):
 
 def remedy_for(logged: Logged, policy: Policy) -> Remedy | None:
     rule = logged.deciding
-    if rule is None or rule.part is None or rule.action in ("allow", "redact") or not logged.clause(rule):
+    if rule is None or rule.part is None or rule.action == "redact" or not logged.clause(rule):
         return None
     file, kept = exceptions_file(policy, rule.name), logged.detail.parts[rule.part].kept
     text = logged.text_of(rule.part) if kept and kept.whole else None

@@ -21,7 +21,7 @@ _DRAWN_AT_ONCE = 50
 
 async def review(visit: Visit) -> Response:
     def read(database: Database) -> dict[str, Any]:
-        keys = search(database, Filter(outcome="unsure", label="none"), most=_QUEUE, seconds=0.08).keys
+        keys = search(database, Filter(outcome="guessed", label="none"), most=_QUEUE, seconds=0.08).keys
         for action in ("block", "drop", "flag"):
             if len(keys) < _QUEUE:
                 wanted = Filter(action=action, outcome="fired", label="none")
