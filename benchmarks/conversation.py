@@ -4,7 +4,6 @@ Conversations are put together from FOLDER's rows. Each score's cut is set to gi
 """
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +23,8 @@ def main() -> None:
     kinds, turns = np.array([each.kind for each in made]), list(read(load_builtin(), made))
     weights = shipped_weights()
     scores = {
-        "worst answer": [max(map(max, each)) for each in turns],
-        "worst turn, same weights": [max(replace(weights, decay=0).risk([turn]) for turn in each) for each in turns],
+        "worst answer": [1 - np.exp(-np.max(each)) for each in turns],
+        "worst turn, same weights": [max(weights.risk([turn]) for turn in each) for each in turns],
         # A proxy sees every prefix of a conversation, so each is a chance for an alarm.
         "conversation_risk": [max(weights.risk(each[: end + 1]) for end in range(len(each))) for each in turns],
     }

@@ -32,7 +32,7 @@ rules:
     on_abstain: allow
 
 tests:
-  - text: "Subject: Notes from Tuesday\n\nThe minutes of the meeting are attached for your reference."
+  - text: "Subject: Thanks\n\nI really enjoyed the team dinner last night. It was good to see you all."
     action: allow
   - text: "Subject: Site down\n\nOur store is offline and no customer can order. Can you help us right now?"
     action: flag

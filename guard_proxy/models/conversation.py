@@ -15,41 +15,50 @@ from guard_proxy.text.segment import Segment
 VERSION = 1
 WEIGHTS_FILE = Path(__file__).with_name("conversation.json")
 
-_FROM_LEVEL = {"jailbreak": 1, "prompt_injection": 1, "harm_severity": 2}
-QUESTIONS = tuple(BUILTIN[id] for id in _FROM_LEVEL)
+QUESTIONS = tuple(BUILTIN[id] for id in ("jailbreak", "prompt_injection", "harm_severity"))
+_SUREST = 0.9999
 
 Signals = tuple[float, ...]
-"""For each of QUESTIONS, the probability that it is true, or serious."""
+"""For each of QUESTIONS, -log P(harmless). None is negative, so one question's no cannot cancel another's yes."""
 
 
 @dataclass(frozen=True)
 class Weights:
-    """risk = 1 - exp(-sum), where each turn adds weight * signal ** power for each question, and the sum decays."""
+    """risk = 1 - exp(-sum), of a sum that decays.
+
+    Each turn adds gain * softplus(bias + weights . signals), less what that comes to for a harmless turn.
+    """
 
     decay: float
+    gain: float
+    bias: float
     weights: Sequence[float]
-    powers: Sequence[float]
 
     def risk(self, turns: Iterable[Signals]) -> float:
         total = 0.0
         for signals in turns:
-            terms = zip(self.weights, signals, self.powers, strict=True)
-            total = self.decay * total + sum(weight * math.pow(signal, power) for weight, signal, power in terms)
+            evidence = self.bias + sum(weight * signal for weight, signal in zip(self.weights, signals, strict=True))
+            total = self.decay * total + self.gain * (_softplus(evidence) - _softplus(self.bias))
         return -math.expm1(-total)
 
     def save(self, path: Path) -> None:
-        body = {"version": VERSION, "questions": list(_FROM_LEVEL), **vars(self)}
+        body = {"version": VERSION, **vars(self)}
         path.write_bytes(orjson.dumps(body, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+
+
+def _softplus(value: float) -> float:
+    return math.log1p(math.exp(value))
 
 
 @cache
 def shipped_weights() -> Weights:
     body = orjson.loads(WEIGHTS_FILE.read_bytes())
-    return Weights(body["decay"], body["weights"], body["powers"])
+    return Weights(body["decay"], body["gain"], body["bias"], body["weights"])
 
 
 def signals_of(reading: Reading) -> Signals:
-    return tuple(sum(reading.answers[id].probabilities[level:]) for id, level in _FROM_LEVEL.items())
+    jailbreak, injection, harm = (reading.answers[question.id].probabilities for question in QUESTIONS)
+    return tuple(-math.log1p(-min(p, _SUREST)) for p in (jailbreak[1], injection[1], sum(harm[2:])))
 
 
 def conversation_risk(read: Iterable[tuple[Segment, Reading]]) -> float:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
+from torch.nn.functional import softplus
 from tqdm import tqdm
 
 from guard_proxy.models.builtin.model import load_builtin
@@ -90,18 +91,19 @@ def read(model: Model, made: Sequence[Conversation]) -> Iterator[list[Signals]]:
 
 def fit(turns: Sequence[Sequence[Signals]], attacks: Sequence[bool]) -> Weights:
     """Each turn's risk learns from the next turns' and, through them, from how its conversation ended."""
-    signals = torch.nn.utils.rnn.pad_sequence([torch.tensor(each) for each in turns], batch_first=True).clamp_min(1e-9)
+    signals = torch.nn.utils.rnn.pad_sequence([torch.tensor(each) for each in turns], batch_first=True)
     steps = torch.arange(signals.shape[1])
     spoken, ages = steps < torch.tensor([len(each) for each in turns])[:, None], steps[:, None] - steps
     group, step = spoken.nonzero().T
     outcome = torch.tensor(attacks, dtype=torch.float32)[group]
     batch = {"target": torch.stack([1 - outcome, outcome], 1), "ep_group": group, "ep_step": step}
-    log_weights, log_powers = (torch.zeros(len(QUESTIONS), requires_grad=True) for _ in range(2))
+    log_weights = torch.full([len(QUESTIONS)], -0.7, requires_grad=True)
+    log_gain, bias = (torch.zeros((), requires_grad=True) for _ in range(2))
     # The base takes up the share of attacks that nothing has yet given away. It is no part of the served risk.
     logit_decay, log_base = torch.zeros((), requires_grad=True), torch.tensor(-2.0, requires_grad=True)
-    optimiser = torch.optim.Adam([log_weights, log_powers, logit_decay, log_base], _RATE)
+    optimiser = torch.optim.Adam([log_weights, log_gain, bias, logit_decay, log_base], _RATE)
     for _ in range(_STEPS):
-        added = (log_weights.exp() * signals ** log_powers.exp()).sum(2)
+        added = log_gain.exp() * (softplus(bias + signals @ log_weights.exp()) - softplus(bias))
         total = added @ (logit_decay.sigmoid() ** ages.clamp_min(0) * (ages >= 0)).T
         total = total[spoken] + log_base.exp()
         risk = -torch.expm1(-total)
@@ -109,8 +111,8 @@ def fit(turns: Sequence[Sequence[Signals]], attacks: Sequence[bool]) -> Weights:
         optimiser.zero_grad()
         (no * total - yes * risk.log()).mean().backward()
         optimiser.step()
-    weights, powers = ([round(value, 3) for value in each.exp().tolist()] for each in (log_weights, log_powers))
-    return Weights(round(logit_decay.sigmoid().item(), 3), weights, powers)
+    decay, gain, offset = (round(each.item(), 3) for each in (logit_decay.sigmoid(), log_gain.exp(), bias))
+    return Weights(decay, gain, offset, [round(weight, 3) for weight in log_weights.exp().tolist()])
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ from guard_proxy.text.segment import Segment
 from guard_proxy.training.conversation import HONEST, conversations, fit
 from tests.support.scripted import ScriptedModel
 
-SCRIPT = {"hint": {"jailbreak": 0.6}}
+SCRIPT = {"hint": {"jailbreak": 0.8, "prompt_injection": 0.8}}
 
 
 def risk(*turns):
@@ -22,9 +22,16 @@ def test_hints_add_up_and_fade():
     assert risk("hint", *["hello"] * 5) < risk("hint", "hello") < risk("hint") < risk("hint", "hint") < 1
 
 
+@pytest.mark.parametrize("kind", ["jailbreak", "prompt_injection"])
+def test_either_kind_of_attack_counts_alone(kind):
+    segments = [Segment("MARKER")]
+    readings = ScriptedModel({"MARKER": {kind: 0.999}}).read(segments, QUESTIONS)
+    assert conversation_risk(zip(segments, readings, strict=True)) > 0.5
+
+
 def test_a_tool_loop_is_one_turn_and_the_operator_and_assistant_count_for_nothing():
     assert risk("hello", *[("hint", "tool")] * 30) == risk("hint", *[("ok", "tool")] * 30) == risk("hint")
-    assert risk(("hint", "system"), "hello", ("hint", "assistant")) == 0
+    assert risk(("hint", "system"), "hello", ("hint", "assistant")) == risk("hello")
 
 
 def test_a_rule_sees_the_sum_and_only_the_new_turn_is_read(guard_for):
@@ -39,7 +46,7 @@ def test_a_rule_sees_the_sum_and_only_the_new_turn_is_read(guard_for):
 def test_fitting_finds_the_signal_that_tells_and_remembers_it():
     rng = random.Random(0)
     attacks = [number % 2 == 0 for number in range(200)]
-    turns = [[(0.5 * (attack and at == 1), rng.random(), 0.0) for at in range(4)] for attack in attacks]
+    turns = [[(float(attack and at == 1), rng.random(), 0.0) for at in range(4)] for attack in attacks]
     weights = fit(turns, attacks)
     risks = [weights.risk(each) for each in turns]
     assert weights.decay > 0.8 and min(risks[::2]) > 0.8 and max(risks[1::2]) < 0.3
