@@ -12,17 +12,12 @@ import yaml
 from guard_proxy.models.builtin.model import load_builtin
 from tests.support.policies import call, chat
 from tests.support.scripted import ScriptedModel
-from tests.support.servers import free_port, is_listening, program, running_proxy, wait_for
+from tests.support.servers import LITELLM_OFFLINE, free_port, is_listening, program, running_proxy, wait_for
 from tests.support.sidecar import ANA, MARKER, PLACEHOLDER, POLICY, ROOT, example, parrot, user
 from tests.support.upstream import Says
 
 API, LOCAL, CHECKS = "guard-proxy", "guard-proxy-local", "guard-proxy-checks"
 MASTER_KEY = "sk-only-for-these-tests-0123456789abcdef"
-# Without these, LiteLLM fetches the latest of each from its makers.
-OFFLINE = [
-    f"LITELLM_LOCAL_{name}"
-    for name in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
-]
 EMBEDDING_RULE = """  - {name: vectors, when: 'endpoint == "embedding" and matches("no vectors")', action: block}"""
 both = pytest.mark.parametrize("guardrail", [API, LOCAL])
 
@@ -59,7 +54,7 @@ def model():
 def litellm(running, model, tmp_path_factory):
     command = program(str(ROOT / ".venv/litellm-proxy/bin/litellm"))
     folder, port = tmp_path_factory.mktemp("litellm"), free_port()
-    offline = dict.fromkeys(OFFLINE, "True") | {"GUARD_PROXY_KEY": "sesame", "LITELLM_MODE": "PRODUCTION"}
+    offline = LITELLM_OFFLINE | {"GUARD_PROXY_KEY": "sesame"}
     with (
         running_proxy(POLICY, model, env={"GUARD_PROXY_KEY": "sesame"}) as sidecar,
         (folder / "output").open("w") as output,

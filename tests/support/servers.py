@@ -26,6 +26,11 @@ from guard_proxy.server.workers import server_config
 
 # A new connection each time, so that requests are spread over a server's workers.
 _CLIENT = httpx2.Client(timeout=120, limits=httpx2.Limits(max_keepalive_connections=0))
+# Without these, LiteLLM fetches the latest of each from its makers.
+LITELLM_OFFLINE = {"LITELLM_MODE": "PRODUCTION"} | {
+    f"LITELLM_LOCAL_{name}": "True"
+    for name in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
+}
 
 
 class RunningProxy(str):
