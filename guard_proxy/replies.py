@@ -55,6 +55,13 @@ class ReplyScreen:
             text = self.decision.vault.restore(text, arguments)
         return await self.remainder(text, 0, tool, arguments) if self.screens else text
 
+    async def echo(self, text: str, arguments: bool = False) -> str | None:
+        """Like `whole`, for the request's own text. No rule fires on it: what one would block is None."""
+        try:
+            return await ReplyScreen(self.guard, self.decision).whole(text, arguments=arguments)
+        except ReplyBlocked:
+            return None
+
     async def remainder(self, text: str, released: int, tool: str | None, arguments: bool) -> str:
         """Put a finished text before every rule, and give what may follow the part that is already released."""
         if not arguments:
@@ -86,7 +93,7 @@ class Channel:
 
     def __init__(self, screen: ReplyScreen, tool: str | None, arguments: bool) -> None:
         self._screen, self._tool, self._arguments = screen, tool, arguments
-        self.restorer = screen.decision.vault.restorer(arguments)
+        self._restorer = screen.decision.vault.restorer(arguments)
         needs = watches(screen.guard.policy, tool) if screen.screens else ()
         self._opening = [watch.name for watch in needs if watch.opening]
         # Half a call's arguments are of no use, and cannot be edited into valid JSON once the rest has gone.
@@ -97,7 +104,7 @@ class Channel:
         self._dropped = False
 
     async def feed(self, text: str) -> str:
-        text = self.restorer.feed(text)
+        text = self._restorer.feed(text)
         if not self._screen.screens:
             return text
         if self._opening:
@@ -111,7 +118,7 @@ class Channel:
         return await self._release(passage) if passage else ""
 
     async def finish(self) -> str:
-        rest = self.restorer.finish()
+        rest = self._restorer.finish()
         if not self._screen.screens:
             return rest
         rest = await self._screen.remainder("".join([*self._pieces, rest]), self._released, self._tool, self._arguments)

@@ -54,13 +54,7 @@ def _conversation(body: Json) -> str | None:
 
 
 def _loop(parsed: Parsed, decision: Decision) -> str | None:
-    """Every request of a tool loop repeats the conversation up to the message that began it."""
-    written = [
-        segment.text
-        for segment in parsed.submission.segments
-        if segment.role == "user" and (segment.history or segment.latest)
-    ]
-    return _key("loop", decision.submission.key, decision.submission.model, written) if written else None
+    return _key("loop", decision.submission.key, decision.submission.model, parsed.asked) if parsed.asked else None
 
 
 def _key(kind: str, *parts: object) -> str:

@@ -21,17 +21,9 @@ _LAST_EVENTS = 4
 """How far back a stream's end is looked for: usage may follow the event that ends it."""
 
 
-class _Screen(ReplyScreen):
-    async def echo(self, text: str, arguments: bool = False) -> str | None:
-        try:
-            return await ReplyScreen(self.guard, self.decision).whole(text, arguments=arguments)
-        except ReplyBlocked:
-            return None
-
-
 class Relay:
     def __init__(self, guard: Guard, decision: Decision, dialect: Dialect, request: Json) -> None:
-        self.screen = _Screen(guard, decision)
+        self.screen = ReplyScreen(guard, decision)
         self.usage: Json = {}
         self.ended_at: float | None = None
         self.on_start: Callable[[Json], Awaitable[None]] | None = None

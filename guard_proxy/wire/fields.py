@@ -16,6 +16,7 @@ UNREADABLE = {
     "file_id": "file id",
     "file_ids": "file id",
     "file_url": "file URL",
+    "document_url": "file URL",
     "vector_store_ids": "vector store",
     "encrypted_content": "encrypted content",
     "encrypted_stdout": "encrypted content",
@@ -41,12 +42,13 @@ FIELDS: dict[str, Holds] = {
     # A tag is skipped only if it is one word. With a space in it, it is text like any other.
     **_keys(
         "tag",
-        "type role id call_id tool_call_id tool_use_id item_id approval_request_id container_id caller_id tool_id "
+        "type id call_id tool_call_id tool_use_id item_id approval_request_id container_id caller_id tool_id "
         "status phase detail media_type ttl mode signature thought_signature fingerprint encrypted_index error_code "
         "execution syntax page_age retrieved_at file_type output_format quality size background created_by stop_reason "
-        "effort verbosity",
+        "effort verbosity scope clear_at oversized_image button allowed_callers thought_signatures",
     ),
-    **_keys("name", "name namespace server_label server_name tool_name toolset_name mcp_server_name"),
+    # A chat template prints a role that it does not know, so that is a name too.
+    **_keys("name", "role name namespace server_label server_name tool_name toolset_name mcp_server_name"),
     **_keys("data", "parameters input_schema output_schema schema input_examples attributes env"),
     # Clients send back the log-probabilities of a past reply, which no model reads.
     **_keys("copy", "logprobs"),

@@ -4,6 +4,7 @@ import base64
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 import jiter
@@ -38,13 +39,38 @@ class Layout(NamedTuple):
     """A second reading of the same slots, with nothing between them."""
 
 
+def readings(slots: list[Slot]) -> list[tuple[str, Layout]]:
+    """The slots joined. Upstreams join parts with a line break or with nothing, so where that matters, both ways."""
+    if len(slots) < 2:
+        return [(slots[0].text, Layout(slots, (0,))) if slots else ("", Layout((), ()))]
+    gaps = [
+        "" if left.form == right.form == "part" and (left.text[-1].isspace() or right.text[0].isspace()) else "\n"
+        for left, right in pairwise(slots)
+    ]
+    ways = [_joined(slots, gaps, run_on=False)]
+    parts = [slot for slot in slots if slot.form == "part"]
+    run_on = _joined(parts, [""] * (len(parts) - 1), run_on=True) if len(parts) > 1 else None
+    return [*ways, run_on] if run_on and run_on[0] not in ways[0][0] else ways
+
+
+def _joined(slots: list[Slot], gaps: list[str], run_on: bool) -> tuple[str, Layout]:
+    pieces, starts, at = [], [], 0
+    for gap, slot in zip(["", *gaps], slots, strict=True):
+        starts.append(at + len(gap))
+        pieces += [gap, slot.text]
+        at = starts[-1] + len(slot.text)
+    return "".join(pieces), Layout(slots, starts, run_on)
+
+
 @dataclass(frozen=True, slots=True)
 class Parsed:
     body: Json
     submission: Submission
     layouts: Sequence[Layout]
-    in_tool_loop: bool = False
+    in_tool_loop: bool
     """A tool's result follows the latest message that a person wrote."""
+    asked: Sequence[str]
+    """What a person wrote, apart from any tool's result: the same in every request of one tool loop."""
 
     def apply(self, edits: Iterable[Edit]) -> Json:
         """The body with the edits made. It shares what is untouched with `body`, which does not change."""

@@ -29,7 +29,12 @@ def _encrypted(reader: Reader, node: Json, path: Path, around: Passage) -> None:
 
 
 def _tool_use(reader: Reader, node: Json, path: Path, around: Passage) -> None:
-    reader.call(node, path, "input")
+    """Fewer rules read the assistant, so no one else's text becomes the assistant's by claiming to be a call."""
+    if around.role == "assistant":
+        reader.call(node, path, "input")
+    else:
+        reader.data(node.get("input"), (*path, "input"), around)
+        reader.fields(node, path, around, skip=("input",))
 
 
 def _image(reader: Reader, node: Json, path: Path, around: Passage) -> None:
@@ -59,9 +64,11 @@ def _base64(reader: Reader, node: Json, path: Path, around: Passage) -> None:
 
 
 def _tool_change(reader: Reader, node: Json, path: Path, around: Passage) -> None:
-    passage = reader.passage("system", path)
-    passage.defines_tools = True
-    reader.fields(node, path, passage)
+    """A tool's result does not become the operator's, nor does a part that a lax upstream would take for text."""
+    if around.role != "tool" and not isinstance(node.get("text"), str):
+        around = reader.passage("system", path)
+        around.defines_tools = True
+    reader.fields(node, path, around)
 
 
 _HANDLERS: Mapping[str, Handler] = {

@@ -4,7 +4,6 @@ import binascii
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any, Literal
 
 from guard_proxy.errors import InputError
@@ -12,7 +11,7 @@ from guard_proxy.text.segment import Role, Segment, Submission
 from guard_proxy.wire.body import Json, TooLarge, dump
 from guard_proxy.wire.fields import CONNECTION, FIELDS, UNREADABLE, words
 from guard_proxy.wire.jsontext import readable
-from guard_proxy.wire.parsed import Form, Layout, Parsed, Path, Slot
+from guard_proxy.wire.parsed import Form, Parsed, Path, Slot, readings
 
 MAX_PASSAGES = 50_000
 MAX_FIELDS = 500_000
@@ -33,6 +32,9 @@ _FREE_TEXT = words(
     "documents chat_template_kwargs metadata user safety_identifier prompt_cache_key stop stop_sequences"
 )
 
+_PART = words("type text stdout stderr image_url")
+"""A tool's result that has none of these keys is the tool's own data."""
+
 _is_tag = re.compile(r"[\w.:/+=|-]*", re.ASCII).fullmatch
 _is_key = re.compile(r"[A-Za-z_$][\w$-]{0,63}", re.ASCII).fullmatch
 _is_blob = re.compile(r"data:[\w.+/;=-]{0,200};base64,[\w+/=\r\n-]*|[A-Za-z0-9+/]{1024,}={0,2}", re.ASCII).fullmatch
@@ -48,6 +50,8 @@ class Passage:
     tool: str | None = None
     signed: bool = False
     defines_tools: bool = False
+    follows_result: bool = False
+    """It shares its message with a tool's result, as an agent's reminders do."""
     slots: list[Slot] = field(default_factory=list)
 
     def add(self, path: Path, source: str, form: Form = "string") -> None:
@@ -114,6 +118,8 @@ class Reader:
                 self.walk(item, (*path, index), into, form, known)
         elif isinstance(kind := node.get("type"), str) and (handler := self._handler_for(kind)):
             handler(self, node, path, into)
+        elif form == "part" and into.role == "tool" and _PART.isdisjoint(node):
+            self.data(node, path, into)
         elif known or all(map(_is_key, node)):
             self.fields(node, path, into, known=known)
         else:
@@ -130,11 +136,11 @@ class Reader:
                     _refuse_twin(key, path, skip)
                 if not (key in CONNECTION and (into.defines_tools or node.get("type") == "mcp")):
                     self.walk(value, (*path, key), into, known=False)
-            elif (
-                not value
-                or (holds == "copy" and into.role == "assistant")
-                or (holds == "tag" and isinstance(value, str) and (value in ROLES or _is_tag(value)))
-            ):
+            elif not value or (holds == "copy" and into.role == "assistant"):
+                continue
+            elif holds == "tag" and _are_tags(value):
+                self.bound |= key.startswith("thought_signature")
+            elif key == "role" and isinstance(value, str) and value in ROLES:
                 continue
             elif holds == "prose" and isinstance(value, str):
                 into.add((*path, key), value, "part")
@@ -167,6 +173,8 @@ class Reader:
         try:
             content = binascii.a2b_base64(encoded.replace("\r", "").replace("\n", ""), strict_mode=True)
         except ValueError:
+            # It may be plain text, but also a URL, or Base64 that a laxer decoder takes.
+            self.unreadable(path, "file")
             into.add(path, value)
             return
         try:
@@ -187,7 +195,9 @@ class Reader:
             raise InputError(f"{place(path)}.role must be a string.")
         if isinstance(content, (int, float)):
             raise InputError(f"{place(path)}.content must be a string or a list of parts.")
-        if passage.role == "user" and not (isinstance(content, list) and content and all(map(_is_result, content))):
+        results = [_is_result(part) for part in content] if isinstance(content, list) else []
+        passage.follows_result = any(results)
+        if passage.role == "user" and not (results and all(results)):
             self.written(passage)
         return passage
 
@@ -277,7 +287,7 @@ class Reader:
             where = place(slots[0].path if len(slots) == 1 else passage.path)
             history = passage.turn < now and role != "system"
             in_tool_loop |= role == "tool" and not history
-            for text, layout in _readings(slots):
+            for text, layout in readings(slots):
                 is_latest = passage is latest and not layout.run_on
                 segment = Segment(text, role, where, passage.turn, history, is_latest, passage.signed, passage.tool)
                 segments.append(segment)
@@ -286,7 +296,8 @@ class Reader:
                     route_by = segment
         unreadable = tuple(dict.fromkeys(self._unreadable))
         submission = Submission(tuple(segments), kind=kind, unreadable=unreadable, model=model, route_by=route_by)
-        return Parsed(self.body, submission, layouts, in_tool_loop)
+        asked = [slot.source for passage in self._written if not passage.follows_result for slot in passage.slots]
+        return Parsed(self.body, submission, layouts, in_tool_loop, asked)
 
     def _name(self, name: str, path: Path, into: Passage) -> None:
         """A name stands alone, so that it outlives a drop of the text beside it. A defined tool's was read already."""
@@ -300,6 +311,12 @@ class Reader:
 def _only_switches(value: object) -> bool:
     """Such as `{"enable_thinking": false}`, which is no text."""
     return isinstance(value, dict) and all(_is_key(key) and isinstance(item, bool) for key, item in value.items())
+
+
+def _are_tags(value: object) -> bool:
+    if isinstance(value, str):
+        return bool(_is_tag(value))
+    return isinstance(value, list) and all(isinstance(item, str) and _is_tag(item) for item in value)
 
 
 def _is_result(part: object) -> bool:
@@ -331,26 +348,3 @@ def _refuse_twin(key: str, path: Path, known: Collection[str]) -> None:
         raise InputError(
             f'{place(path) or "The request"} has the key "{key}", which some upstreams would read as "{folded}".'
         )
-
-
-def _readings(slots: list[Slot]) -> list[tuple[str, Layout]]:
-    """The slots joined. Upstreams join parts with a line break or with nothing, so where that matters, both ways."""
-    if len(slots) < 2:
-        return [(slots[0].text, Layout(slots, (0,))) if slots else ("", Layout((), ()))]
-    gaps = [
-        "" if left.form == right.form == "part" and (left.text[-1].isspace() or right.text[0].isspace()) else "\n"
-        for left, right in pairwise(slots)
-    ]
-    readings = [_joined(slots, gaps, run_on=False)]
-    parts = [slot for slot in slots if slot.form == "part"]
-    run_on = _joined(parts, [""] * (len(parts) - 1), run_on=True) if len(parts) > 1 else None
-    return [*readings, run_on] if run_on and run_on[0] not in readings[0][0] else readings
-
-
-def _joined(slots: list[Slot], gaps: list[str], run_on: bool) -> tuple[str, Layout]:
-    pieces, starts, at = [], [], 0
-    for gap, slot in zip(["", *gaps], slots, strict=True):
-        starts.append(at + len(gap))
-        pieces += [gap, slot.text]
-        at = starts[-1] + len(slot.text)
-    return "".join(pieces), Layout(slots, starts, run_on)

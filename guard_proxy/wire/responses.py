@@ -20,6 +20,7 @@ _ENDS = ("response.completed", "response.incomplete", "response.failed", "error"
 _POSITION = ("output_index", "content_index", "summary_index", "command_index")
 _REPEATED = ("text", "refusal", "arguments", "input", "code", "command")
 """The fields in which a `*.done` event repeats the text of its deltas."""
+_ECHOED = ("instructions", "tools", "metadata", "user", "safety_identifier", "prompt_cache_key")
 _FILTERED = {"status": "incomplete", "incomplete_details": {"reason": "content_filter"}}
 
 
@@ -132,7 +133,7 @@ class _Editor:
         for item in reply.get("output") or ():
             await self._edit_item(item)
         await self._rewriter.edit_all(reply, "output_text")
-        for key in filter(reply.get, ("instructions", "tools")):
+        for key in filter(reply.get, _ECHOED):
             if key not in self._echoes or self._echoes[key][0] != reply[key]:
                 self._echoes[key] = reply[key], await self._rewriter.echo(reply[key])
             reply[key] = self._echoes[key][1]

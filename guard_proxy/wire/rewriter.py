@@ -29,8 +29,7 @@ class Screen(Protocol):
 
     async def whole(self, text: str, tool: str | None = None, arguments: bool = False) -> str: ...
 
-    async def echo(self, text: str, arguments: bool = False) -> str | None:
-        """Like `whole`, for the request's own text. No rule fires on it: what one would block is None."""
+    async def echo(self, text: str, arguments: bool = False) -> str | None: ...
 
 
 class Kind(NamedTuple):

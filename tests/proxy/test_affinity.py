@@ -42,6 +42,15 @@ def test_a_tool_loop_stays_until_a_hazard_or_a_person_moves_it(dialect, url, ups
     assert looping.headers["x-guard-upstream"] == "small"
 
 
+def test_a_reminder_beside_a_result_does_not_end_the_loop(url, upstream):
+    api, first = Messages(url), {"role": "user", "content": "Fix my Python"}
+    use = {"role": "assistant", "content": [{"type": "tool_use", "id": "t", "name": "f", "input": {}}]}
+    blocks = [{"type": "tool_result", "tool_use_id": "t", "content": "ok"}, {"type": "text", "text": "Be brief."}]
+    for messages in ([first], [first, use, {"role": "user", "content": blocks}]):
+        api.resource.create(model="auto", max_tokens=9, messages=messages, tools=api.tools)
+    assert served(upstream) == ["large", "large"]
+
+
 @pytest.mark.parametrize(("latest", "expected"), [("Thanks", "large"), ("My diagnosis", "local")])
 def test_signed_reasoning_is_routed_by_the_first_turn(url, upstream, latest, expected):
     first, last = {"role": "user", "content": "Some Python"}, {"role": "user", "content": latest}

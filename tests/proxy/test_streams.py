@@ -204,6 +204,12 @@ def test_the_cut_around_two_blocks_makes_no_word(relay):
         assert relay(guard, "/messages", [reply], stream=False) == reply.decode()
 
 
+def test_what_responses_repeats_of_the_request_is_restored(relay, restoring, hidden):
+    reply = sse.save({"output": [], "user": hidden, "metadata": {"owner": hidden}})
+    got = json.loads(relay(restoring, "/responses", [reply], stream=False))
+    assert (got["user"], got["metadata"]) == (ANA, {"owner": ANA})
+
+
 def test_what_the_sdks_tolerate_in_a_chunk_is_relayed(relay, restoring):
     chunk = b'data: {"choices": [{"index": 0, "delta": {"content": "\\ud83d"}, "score": -Infinity}]}\n\n'
     got = relay(restoring, PATHS[0], [b": waiting\n", chunk, sse.DONE])

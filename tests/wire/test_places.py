@@ -87,6 +87,9 @@ PLACES = {
     "user": [
         chat({"role": "user", "content": "x", "name": M}),
         chat({"role": "narrator", "content": M}),
+        chat({"role": M, "content": "x"}),
+        part("user", {"type": "tool_use", "input": {"id": M}}),
+        part("user", {"type": "tool_addition", "text": M}),
         chat({"role": "user", "content": {"text": M}}),
         chat({"role": "user", "content": "x", "id": f"a {M}"}),
         chat({"role": "user", "content": "x", "extra": {f"a {M}": 1}}),
@@ -159,6 +162,10 @@ PLACES = {
         chat({"role": "tool", "content": text()}),
         chat({"role": "function", "name": "f", "content": M}),
         chat({"role": "tool", "content": json.dumps({"text": json.dumps({"body": M}).replace("M", "\\u004d")})}),
+        chat({"role": "tool", "content": {"id": M}}),
+        chat({"role": "tool", "content": [{"Name": "x", M: 1}]}),
+        part("tool", {"type": "tool_use", "text": M}),
+        block("user", "tool_result", content=[{"type": "tool_addition", "tool": {"description": M}}]),
         chat(documents=[{"title": M}]),
         item("function_call_output", output=M),
         item("custom_tool_call_output", output=text("input_text")),
@@ -233,6 +240,12 @@ def test_what_is_not_text_is_named_and_kept_from_the_model(request_, named):
     assert [segment.text for segment in submission.segments if segment.text] == ["hi"]
 
 
+@pytest.mark.parametrize("data", ["https://example.com/a.pdf", "data:text/plain;base64,TUFSS0VSIQ"])
+def test_a_file_that_does_not_decode_is_named(data):
+    dialect, body = part("user", {"type": "file", "file": {"file_data": data}})
+    assert dialect.read(body).submission.unreadable == ("messages[1].content[0].file.file_data: file",)
+
+
 @pytest.mark.parametrize(
     "request_",
     [
@@ -243,6 +256,8 @@ def test_what_is_not_text_is_named_and_kept_from_the_model(request_, named):
         messages(mcp_servers=[{"type": "url", "url": M, "authorization_token": M}]),
         chat(model=M, tool_choice="auto", reasoning_effort="low", stream_options={"include_usage": True}),
         part("user", {"type": "text", "text": "", "cache_control": {"type": "ephemeral", "ttl": "1h"}}),
+        part("user", {"type": "text", "text": "", "cache_control": {"type": "ephemeral", "scope": "global"}}),
+        item("tool_search_output", tools=[{"type": "function", "allowed_callers": ["direct"]}]),
     ],
 )
 def test_credentials_and_settings_are_no_segment(request_):
@@ -312,6 +327,11 @@ def test_a_signed_block_is_read_but_never_edited_and_binds_the_route(request_):
     parsed = dialect.read(body)
     assert [(segment.text, segment.signed) for segment in parsed.submission.segments] == [("hi", False), (M, True)]
     assert replacing(parsed, M) == body and parsed.submission.route_by.text == "hi"
+
+
+def test_a_signed_call_binds_the_route():
+    dialect, body = call(function={"name": "f"}, extra_content={"google": {"thought_signature": "c2ln"}})
+    assert dialect.read(body).submission.route_by.text == "hi"
 
 
 @pytest.mark.parametrize(
