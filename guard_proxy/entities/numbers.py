@@ -18,6 +18,8 @@ _STARTS = re.compile(
     re.A,
 )
 _ENDS = re.compile(r"(?![\w%^]|[.:*]\d|-[A-Za-z]*\d|\.[a-z]{2,4}\b)", re.A)
+# As a placeholder, a bound would make its JSON Schema invalid.
+_BOUND = re.compile(r'(?:[mM](?:in|ax)imum|maxLength|maxItems)"?: ?-?\Z')
 _CARD = re.compile(CARD_SHAPE)
 _SHAPES = re.compile(
     rf"(?<![\d.+-])(?:(?P<id>{NUMERIC_SHAPE})(?! \d{{4}}\b)|(?P<phone>{NORTH_AMERICAN_SHAPE})|(?P<card>{CARD_SHAPE}))"
@@ -36,7 +38,7 @@ def numbers(scan: Scan, regions: Sequence[str]) -> Iterator[Hit]:
     """Each run as one number; failing that, the numbers that stand in it side by side."""
     text = scan.text
     for start, end in _runs(scan):
-        if _DATE_OR_DECIMAL.fullmatch(text, start, end):
+        if _DATE_OR_DECIMAL.fullmatch(text, start, end) or _BOUND.search(text, max(0, start - 13), start):
             continue
         if text[start] == "(" and text.find(")", start, end) < 0:
             start += 1

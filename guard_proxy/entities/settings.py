@@ -1,7 +1,10 @@
 """The setting of a secret: the name that it is given, and the hosts that it stands with."""
 
 import bisect
+import hashlib
 import re
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from guard_proxy.entities.scan import Scan
@@ -23,13 +26,16 @@ _NAME_REVERSED = re.compile(
     r"(?i)(?: ?(?:reraeb|cisab|nekot))?[\s\"'`*]*(?:>=|=:|= ?rts ?:|[:=])[\s\"'`*\]]*([\w-]++)([^\s\"'/?]*+[/?])?"
 )
 _WORD = re.compile(r"\w+")
+_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?', re.DOTALL)
+_RUNS = re.compile(r'(?<!\\)"(?:commands?|cmd|script)"\s*+:')
+_MOST_HOSTS = 64
 
 
 class Setting(NamedTuple):
     name: str
     """The variable that it is assigned to (`api_key=`), the host of its URL (`//db`), or else the word before it."""
     hosts: frozenset[str]
-    """The hosts on its line, and those that its tool call is addressed to."""
+    """The hosts on its line, and those that its tool call is addressed to or runs a command on."""
 
     def admits(self, other: "Setting") -> bool:
         # What prose called "my key" may go into OPENAI_API_KEY.
@@ -48,11 +54,24 @@ class Settings:
     def __init__(self, text: str) -> None:
         self.text = text
         self._plain = _plain(text)
-        self._starts = [0, *(end.end() for end in LINE_END.finditer(self._plain)), len(text) + 1]
-        self._lines: dict[int, _Line] = {}
         is_call = text.lstrip().startswith("{")
-        addresses = ["".join(groups) for groups in _ADDRESSED.findall(text.replace("\\/", "/"))] if is_call else []
-        self._addressees = frozenset(host.lower() for address in addresses for host in _HOST.findall(address))
+        ends = [end.end() for end in LINE_END.finditer(self._plain)]
+        if is_call:
+            # The last line of one argument does not run on into the first of the next: an edit's old and new text.
+            strings = (string.span() for string in _STRING.finditer(text) if "\\n" in string[0])
+            ends += [end for start, end in strings if self._plain.find("\n", start, end) >= 0]
+        self._starts = [0, *sorted(ends), len(text) + 1]
+        self._lines: dict[int, _Line] = {}
+        self._addressees = _hosts(self._addressed() if is_call else ())
+
+    def _addressed(self) -> Iterator[str]:
+        for groups in _ADDRESSED.findall(self.text.replace("\\/", "/")):
+            yield from _HOST.findall("".join(groups))
+        if _RUNS.search(self.text):
+            # One line of a script can send what another has assigned.
+            for start, end in pairwise(self._starts):
+                if _SENDS.search(self._plain, start, end):
+                    yield from _read(self._plain, start, end).hosts
 
     def at(self, start: int) -> Setting:
         number = bisect.bisect_right(self._starts, start) - 1
@@ -63,7 +82,7 @@ class Settings:
         hosts, urls = self._lines[number]
         nearest = bisect.bisect_right(urls, start, key=lambda url: url[0]) - 1
         if nearest >= 0 and start < urls[nearest][1]:
-            return Setting(f"//{urls[nearest][2]}", hosts)
+            return Setting(f"//{urls[nearest][2]}", hosts | {urls[nearest][2]})
         before = self._plain[max(first, start - 120) : start]
         if name := _NAME_REVERSED.match(before[::-1]):
             # After a slash or a question mark it may be in a URL that has no "//".
@@ -85,4 +104,12 @@ def _read(text: str, start: int, end: int) -> _Line:
     hosts = [host for _, _, host in urls] + _MAIL_HOST.findall(text, start, end)
     if _SENDS.search(text, start, end):
         hosts += _DOTTED.findall(text, start, end)
-    return _Line(frozenset(host.lower() for host in hosts), urls)
+    return _Line(_hosts(hosts), urls)
+
+
+def _hosts(names: Iterable[str]) -> frozenset[str]:
+    """Every secret keeps a copy, so a long list is kept as its hash, which admits that very list and no other."""
+    hosts = frozenset(map(str.lower, names))
+    if len(hosts) <= _MOST_HOSTS:
+        return hosts
+    return frozenset({hashlib.sha256(ascii(sorted(hosts)).encode()).hexdigest()})

@@ -238,3 +238,8 @@ def test_findings_are_ordered_and_never_overlap(pieces):
     edges = [edge for finding in FINDERS.find(text) for edge in (finding.start, finding.end)]
     assert edges == sorted(edges)
     assert all(0 <= edge <= len(text) for edge in edges)
+
+
+@pytest.mark.parametrize("field", ["passport", "phone", "pesel"])
+def test_the_bounds_of_a_schema_are_no_ones_numbers(field):
+    assert found(f'{{"{field}":{{"maximum":2147483647}}, "{field}": {{"exclusiveMinimum": 44051401359}}}}') == []

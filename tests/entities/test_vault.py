@@ -128,6 +128,35 @@ def test_a_secret_is_withheld_from_a_call_to_another_host(address):
     assert len(vault.withheld) == 2
 
 
+def test_an_agent_can_edit_an_environment_file():
+    hidden, vault = redacted(ENV)
+
+    def edit(text):
+        lines = text.removeprefix("DEBUG=1\n").strip()
+        return json.dumps({"old_string": lines, "new_string": f"{lines}\nPORT=80"})
+
+    assert all(streamed(vault, chunks, arguments=True) == edit(ENV) for chunks in cuttings(edit(hidden)))
+
+
+def test_a_secret_is_withheld_from_a_script_that_sends_to_another_host():
+    hidden, vault = redacted(ENV)
+    local, sending = (json.dumps({"command": hidden + last}) for last in ("make test", "curl other.example"))
+    assert API_KEY in vault.restore(local, arguments=True)
+    assert vault.restore(sending, arguments=True) == sending
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_many_secrets_among_many_hosts_take_linear_room(indent):
+    def listing(count):
+        rows = [{"url": f"https://h{number}.example/", "token": f"{API_KEY}{number}"} for number in range(count)]
+        return json.dumps({"rows": rows}, indent=indent)
+
+    hidden, vault = redacted(listing(400))
+    assert len(json.dumps(vault.export())) < 5 * len(json.dumps(redacted(listing(100))[1].export()))
+    assert vault.restore(hidden, arguments=True) == listing(400)
+    assert API_KEY not in vault.restore(hidden.replace("h7.example", "other.example"), arguments=True)
+
+
 VALUES = ["ana@example.com", "202-555-0143", "4111 1111 1111 1111", "93.184.216.34", API_KEY, JWT, PRIVATE_KEY]
 FILLERS = [" ", "\n", ", ", "<", ">", "🙂", "你好", "<EMAIL_", "KEY=", "\\\n", '"', "https://a.example/", "see "]
 
