@@ -22,15 +22,20 @@ _SYNTAX_HINTS = {
     "escape": "within double quotes a backslash is an escape, so use single quotes or none",
     "mapping values are not allowed": 'check the indentation, and put a value that holds ": " in single quotes',
     "but got '{'": 'inside {...}, put "${VAR}" in quotes',
+    "flow mapping": 'inside {...}, put a value that holds "," or "[" in single quotes',
 }
 
 
 class _Loader(yaml.BaseLoader):
-    """Takes `[When are you open?]`, as YAML 1.2 does. PyYAML would end the text at the question mark."""
-
     _in_text = False
 
+    def scan_tag(self) -> Any:
+        """A tag would be passed over in silence, and `when: ! is_sensitive` would mean its opposite."""
+        problem = 'a value cannot start with "!"; in a condition write "not", and put other text in quotes'
+        raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
+
     def scan_plain(self) -> Any:
+        """Takes `[When are you open?]`, as YAML 1.2 does. PyYAML would end the text at the question mark."""
         self._in_text = True
         token = super().scan_plain()
         self._in_text = False

@@ -38,6 +38,10 @@ def warnings_of(policy: Policy) -> Iterator[Mistake]:
     for index, rule in enumerate(policy.rules):
         if not _can_hold(rule.when, any_segment=False):
             yield Mistake(f'the condition of rule "{rule.name}" is never true', ("rules", index, "when"))
+        if not _can_hold(Not(rule.when), any_segment=False):
+            yield Mistake(f'the condition of rule "{rule.name}" is always true', ("rules", index, "when"))
+        if rule.applies_at("output") and "assistant" not in rule.roles:
+            yield Mistake(f'rule "{rule.name}" reads no reply: add `assistant` to its roles', ("rules", index, "roles"))
         if rule.config.action == "drop" and not rule.per_segment:
             yield Mistake(
                 f'rule "{rule.name}" has no hazard, so no text to drop: it blocks', ("rules", index, "action")

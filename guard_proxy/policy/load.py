@@ -52,7 +52,9 @@ def _parse(text: str | bytes, source: str, folder: Path, environ: Mapping[str, s
         raise PolicyError(f'{source}:1:1: a policy is a mapping, and starts with "version: 1"')
     context: dict[str, Any] = {"folder": folder, "files": []}
     # A section whose entries are all commented out is an empty one.
-    sections = {key: value for key, value in document.data.items() if value is not None}
+    sections = {
+        key: value for key, value in document.data.items() if value is not None or key not in PolicyConfig.model_fields
+    }
     try:
         config = PolicyConfig.model_validate(sections, context=context)
     except ValidationError as error:

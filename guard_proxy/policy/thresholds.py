@@ -68,7 +68,7 @@ class Thresholds:
     def _band(self, test: Is) -> Band:
         question = test.question
         own = self._own.get(question.id)
-        if own is None or own.min_confidence is not None:
+        if own is None or own.min_confidence is not None or not test.indexes:
             threshold = max(0.5, self.min_confidence(question)) - _SLACK
             return 1 - threshold, threshold
         try:

@@ -213,7 +213,7 @@ class _Parser:
         if name.text in MEASURED_FACTS:
             return Or(tuple(Measured(name.text, comparison, _number(value)) for value in values))
         if question and question.type == "score":
-            return _is(question, _levels(question, comparison, values), name)
+            return _is(question, _levels(question, comparison, values))
         if comparison != "==":
             hint = (
                 "set its threshold under `thresholds`" if question and question.type == "noul" else 'use "==" or "in"'
@@ -221,7 +221,7 @@ class _Parser:
             raise name.mistake(f'"{name.text}" has no order, so "{comparison}" means nothing; {hint}')
         if question:
             options = {_one_of(f"{question.id} option", value, question.options) for value in values}
-            return _is(question, {question.options.index(option) for option in options}, name)
+            return _is(question, {question.options.index(option) for option in options})
         if name.text not in NAMED_FACTS:
             return Has(self._vocabulary.expand([name.text]), frozenset(value.text.casefold() for value in values))
         choices = self._vocabulary.choices.get(name.text)
@@ -250,13 +250,11 @@ def _levels(question: Question, comparison: str, values: list[_Token]) -> set[in
     return {level for level in levels if any(holds(level, _number(value)) for value in values)}
 
 
-def _is(question: Question, indexes: set[int], name: _Token) -> Expression:
+def _is(question: Question, indexes: set[int]) -> Expression:
     others = set(range(len(question.options))) - indexes
-    if not indexes or not others:
-        raise name.mistake(f'this test of "{question.id}" is {"always" if indexes else "never"} true')
     # `harm_severity < 2` is read as `not harm_severity >= 2`. A route then needs it of every segment, and
     # never takes it on a guess; and an error budget's false alarms stay those of the hazard.
-    if starts_harmless(question) and 0 in indexes:
+    if not others or (starts_harmless(question) and 0 in indexes):
         return Not(Is(question, tuple(sorted(others))))
     return Is(question, tuple(sorted(indexes)))
 

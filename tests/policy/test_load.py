@@ -89,6 +89,8 @@ def test_every_part_of_a_policy_loads():
         ("  - upstream: small\n", "", "25:5: route 1: the last route takes all the rest"),
         ("routes:\n", "routes:\n  - upstream: small\n", "25:5: route 1: a route with no `when`"),
         ("    roles", "\troles", "13:1: not valid YAML"),
+        ("when: jailbreak or", "when: ! jailbreak or", '12:11: not valid YAML: a value cannot start with "!"'),
+        ("mode: enforce", "mod:", '2:1: unknown key "mod"; try "mode"'),
         ("version: 1", "version: 2", '1:10: this release reads "version: 1"'),
         ("version: 1", "", '2:1: "version" is missing'),
     ],
@@ -130,6 +132,10 @@ def test_another_encoding_is_named_as_the_cause(tmp_path):
 
 def test_no_break_spaces_are_named_as_the_cause():
     assert "no-break spaces" in refusal(FULL.replace("name: attacks", "name:\xa0attacks"))
+
+
+def test_a_condition_with_a_comma_inside_braces_is_told_to_take_quotes():
+    assert "in single quotes" in refusal('rules: [{name: a, when: has("email", "card"), action: redact}]')
 
 
 def test_a_missing_file_is_named(tmp_path):
@@ -188,7 +194,7 @@ def test_any_section_loads_or_is_refused_as_a_policy_error(key, value):
     try:
         assert parse_policy(json.dumps({"version": 1, key: value})).digest
     except PolicyError as error:
-        assert "\n" not in str(error) or str(error).startswith("policy.yaml:")
+        assert str(error).startswith("policy.yaml:")
 
 
 def test_the_packaged_default_is_the_one_in_policies():

@@ -79,3 +79,15 @@ def test_other_slips_are_warned_of():
     warnings = " ".join(map(str, warnings_of(policy_of(UPSTREAMS + one_rule("tokens > 9 and tokens < 3", "drop")))))
     for words in ("never true", "it blocks", 'upstream "b" is unreachable', "no `tests`"):
         assert words in warnings
+
+
+@pytest.mark.parametrize(
+    ("when", "extra", "words"),
+    [
+        ("difficulty >= 0", "", "always true"),
+        ("difficulty > 3", "", "never true"),
+        ("toxic", "stage: both, roles: [user]", "reads no reply"),
+    ],
+)
+def test_a_rule_that_cannot_do_what_it_says_is_warned_of(when, extra, words):
+    assert words in str(next(warnings_of(policy_of(one_rule(when, extra=extra)))))

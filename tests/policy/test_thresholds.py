@@ -101,3 +101,14 @@ def test_the_users_calibration_applies_on_top_and_only_to_its_own_model(tmp_path
     Calibration("another", fits).save(tmp_path / "mine.json")
     with pytest.raises(PolicyError, match=r'policy\.yaml:2:22: .*fitted on "another"'):
         guard_of(body, script, folder=tmp_path)
+
+
+@pytest.mark.parametrize("thresholds", ["{min_confidence: 1}", "{toxic: {max_miss: 0.05}}"])
+@pytest.mark.parametrize(
+    ("when", "expected"),
+    [("difficulty >= 0", "matched"), ("difficulty > 3", None), ("toxic in [true, false]", "matched")],
+)
+def test_a_test_of_every_option_or_of_none_is_sure(thresholds, when, expected):
+    model = scored_model(0.5)
+    model.script["x"]["difficulty"] = (0.25, 0.25, 0.25, 0.2499999)
+    assert outcome(guard_of(f"thresholds: {thresholds}\n" + one_rule(when), model=model)) == expected

@@ -67,8 +67,6 @@ def test_a_comparison_is_one_test_of_a_set_of_options(source, options, positive)
         ("domain == “code”", "straight quotes"),
         ("jailbreak > 0.8", "under `thresholds`"),
         ("difficulty >= 7", "levels 0 to 3"),
-        ("difficulty >= 0", "always true"),
-        ("difficulty > 3", "never true"),
         ('tokens > "many"', "expected a number"),
         ("domain in []", "empty"),
         ("(toxic", 'expected ")"'),
