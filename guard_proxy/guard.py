@@ -79,8 +79,7 @@ class Guard:
         self.finders: Finders = (
             before.finders if before and before.policy.entities == policy.entities else Finders(policy.entities)
         )
-        redacts = any("redact" in (rule.config.action, rule.config.on_abstain) for rule in policy.rules)
-        self._key = redaction_key(policy.entities) if redacts else b""
+        self._key = redaction_key(policy.entities) if any(rule.may_redact for rule in policy.rules) else b""
         keeps_cache = before and before._cache.size == config.cache_size
         self._cache: Cache[Remembered] = before._cache if before and keeps_cache else Cache(config.cache_size)
         self._queue: Queue = before._queue if before and before._queue.config == config.queue else Queue(config.queue)

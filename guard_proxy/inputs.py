@@ -1,6 +1,6 @@
 """What the library and `/v1/guard` take: a text or a list of messages, and the way back to it from a decision."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
@@ -28,11 +28,34 @@ def read_input(
         raise InputError(f"expected a text or a list of messages, not {type(given).__name__}")
     if role is not None:
         raise InputError("`role` is for a single text; messages carry their own")
-    parsed = CHAT.read({"messages": [_plain(message) for message in given]})
-    submission = replace(parsed.submission, stage=stage, model=model, key=key)
-    return submission, lambda decision: replace(decision, messages=parsed.apply(decision.edits)["messages"])
+    messages = _plain(given)
+    start = _reply_start(messages) if stage == "output" else 0
+    asked = CHAT.read({"messages": messages[:start]}).submission.segments if start else ()
+    # Blanks stand in for what came before the reply, so that its places keep their numbers.
+    parsed = CHAT.read({"messages": [{"role": "user", "content": ""}] * start + messages[start:]})
+    route_by = next((segment for segment in asked if segment.latest), parsed.submission.route_by)
+    submission = replace(parsed.submission, stage=stage, model=model, key=key, route_by=route_by)
+    return submission, lambda decision: replace(
+        decision, messages=messages[:start] + parsed.apply(decision.edits)["messages"][start:]
+    )
 
 
-def _plain(message: Any) -> Any:
-    """Apps append the SDK's own reply objects to their lists of messages."""
-    return message.model_dump(exclude_unset=True) if hasattr(message, "model_dump") else message
+def _reply_start(messages: Sequence[Any]) -> int:
+    """Where the assistant's closing messages begin. With none, all of it is taken for the reply."""
+    start = len(messages)
+    while start and isinstance(messages[start - 1], dict) and messages[start - 1].get("role") == "assistant":
+        start -= 1
+    return start if start < len(messages) else 0
+
+
+def _plain(value: Any) -> Any:
+    """As JSON's own types, which are all that is screened. SDKs also send tuples, iterators and their own objects."""
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {key: _plain(inner) for key, inner in value.items()}
+    if hasattr(value, "model_dump"):
+        return _plain(value.model_dump(exclude_unset=True))
+    if isinstance(value, Iterable) and not isinstance(value, bytes | bytearray):
+        return [_plain(inner) for inner in value]
+    raise InputError(f"the messages hold a value of type {type(value).__name__}, which is not JSON")

@@ -124,11 +124,13 @@ class Decision:
     def unscreened(self) -> tuple[str, ...]:
         """What no rule read, each with its place and the reason."""
         by_role = self.policy.needs[self.submission.stage].by_role
-        unread = (
-            f"{segment.place}: " + ("the model failed" if by_role[segment.role].screened else f"{segment.role} text")
-            for (segment, *_), evidence in zip(self.case.parts, self.case.evidence, strict=True)
-            if not by_role[segment.role].screened or (self.error and evidence.reading is None)
-        )
+        unread = []
+        for (segment, *_), evidence in zip(self.case.parts, self.case.evidence, strict=True):
+            needs = by_role[segment.role]
+            if not needs.screened:
+                unread.append(f"{segment.place}: {segment.role} text")
+            elif self.error and not all(map(evidence.answer, needs.questions)):
+                unread.append(f"{segment.place}: the model failed")
         return (*self.submission.unreadable, *dict.fromkeys(unread))
 
     def headers(self) -> dict[str, str]:

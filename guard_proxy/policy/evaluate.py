@@ -66,7 +66,7 @@ def evaluate(policy: Policy, thresholds: Thresholds, case: Case, only_sure: bool
         segment = part.segment
         key, memo = (setting, segment.role, segment.tool), evidence.memo
         if memo is None or memo[0] != key:
-            memo = evidence.memo = (key, _judge(needs, segment, evidence, request, thresholds))
+            memo = evidence.memo = (key, _judge(policy, needs, segment, evidence, request, thresholds))
         hits, found = memo[1]
         if found:
             hazards.update(found)
@@ -79,7 +79,12 @@ def evaluate(policy: Policy, thresholds: Thresholds, case: Case, only_sure: bool
 
 
 def _judge(
-    needs: Needs, segment: Segment, evidence: Evidence, request: Mapping[Test, Truth], thresholds: Thresholds
+    policy: Policy,
+    needs: Needs,
+    segment: Segment,
+    evidence: Evidence,
+    request: Mapping[Test, Truth],
+    thresholds: Thresholds,
 ) -> _Judged:
     def judge(test: Test) -> Truth:
         return request[test] if test in request else hazard_truth(test, evidence, segment.tool, thresholds)
@@ -88,7 +93,7 @@ def _judge(
     for rule in needs.by_role[segment.role].rules:
         if truth := rule.when.truth(judge):
             level = UNSURE if rule.config.on_abstain in ("block", "drop") else truth
-            hits.append(_Hit(rule, truth, offending(rule, level, evidence, judge, thresholds)))
+            hits.append(_Hit(rule, truth, offending(rule, level, evidence, judge, thresholds, policy.sensitive_kinds)))
     routes = needs.routes if segment.role in OUTSIDERS else ()
     return _Judged(tuple(hits), tuple(test for route in routes for test in route.hazards if judge(test)))
 

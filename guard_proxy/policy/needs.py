@@ -64,7 +64,7 @@ def _role_needs(role: Role, rules: Sequence[Rule], routes: Sequence[Route]) -> R
         patterns=tuple({test.pattern: test for test in tests if isinstance(test, Matches)}.values()),
         findings=any(isinstance(test, Has) for test in tests)
         or any(question.id == SENSITIVE_DATA for question in questions)
-        or any("redact" in (rule.config.action, rule.config.on_abstain) for rule in readers),
+        or any(rule.may_redact for rule in readers),
         screened=bool(routed) or any(rule.config.action != "redact" for rule in readers),
     )
 

@@ -16,7 +16,7 @@ from guard_proxy.policy.logging import LogConfig
 from guard_proxy.policy.mistakes import Where
 from guard_proxy.policy.needs import Needs
 from guard_proxy.policy.own import OwnQuestions
-from guard_proxy.policy.questions import BackendConfig, QuestionConfig
+from guard_proxy.policy.questions import BackendConfig
 from guard_proxy.policy.rules import Route, Rule, tests_of
 from guard_proxy.policy.schema import Mode, PolicyConfig, ThresholdsConfig
 from guard_proxy.policy.upstreams import ECHO, UpstreamConfig
@@ -114,10 +114,6 @@ class Policy:
     @property
     def entities(self) -> EntitiesConfig:
         return self.own.entities
-
-    @property
-    def questions(self) -> Mapping[str, QuestionConfig]:
-        return self.config.questions
 
     @property
     def backends(self) -> Mapping[str, BackendConfig]:

@@ -52,6 +52,10 @@ class Rule:
     def asks_for(self) -> tuple[Has, ...]:
         return tuple(test for test in self.causes if isinstance(test, Has))
 
+    @property
+    def may_redact(self) -> bool:
+        return "redact" in (self.config.action, self.config.on_abstain)
+
     @cached_property
     def redacts_all(self) -> bool:
         """It redacts all that is sensitive, and not only what it `asks_for`."""

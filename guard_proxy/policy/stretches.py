@@ -1,11 +1,11 @@
 """Which parts of a segment made a rule fire, so that only they need go."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from guard_proxy.policy.evidence import Evidence
-from guard_proxy.policy.expression import FALSE, UNSURE, Has, Is, Judge, Matches, Test, Truth
-from guard_proxy.policy.rules import Rule
+from guard_proxy.policy.expression import FALSE, TRUE, UNSURE, Has, Is, Judge, Matches, Test, Truth
+from guard_proxy.policy.rules import SENSITIVE_DATA, Rule
 from guard_proxy.policy.thresholds import Thresholds
 from guard_proxy.text.segment import Span
 
@@ -15,19 +15,26 @@ MAX_MATCHES = 200
 _REACH = 300
 
 
-def offending(rule: Rule, level: Truth, evidence: Evidence, judge: Judge, thresholds: Thresholds) -> tuple[Span, ...]:
-    """The spans without which the rule is less true than `level`. Empty if there are none such: all of it offends."""
+def offending(
+    rule: Rule, level: Truth, evidence: Evidence, judge: Judge, thresholds: Thresholds, sensitive: Collection[str]
+) -> tuple[Span, ...]:
+    """The spans without which the rule is less true than `level`. Empty if there are none such: all of it offends.
+
+    `sensitive` are the kinds whose finding makes `sensitive_data` true.
+    """
     located = {
         test: spans
         for test in rule.causes
-        if judge(test) >= level and (spans := _where(test, judge(test), level, evidence, thresholds))
+        if judge(test) >= level and (spans := _where(test, judge(test), level, evidence, thresholds, sensitive))
     }
     if not located or rule.when.truth(lambda test: FALSE if test in located else judge(test)) >= level:
         return ()
     return tuple(merged(span for spans in located.values() for span in spans))
 
 
-def _where(test: Test, truth: Truth, level: Truth, evidence: Evidence, thresholds: Thresholds) -> list[Span]:
+def _where(
+    test: Test, truth: Truth, level: Truth, evidence: Evidence, thresholds: Thresholds, sensitive: Collection[str]
+) -> list[Span]:
     if isinstance(test, Matches):
         matches = evidence.matches.get(test.pattern, ())
         return list(matches) if len(matches) < MAX_MATCHES and all(start < end for start, end in matches) else []
@@ -40,6 +47,8 @@ def _where(test: Test, truth: Truth, level: Truth, evidence: Evidence, threshold
         for stretch in evidence.reading.stretches
         if test.question.id in stretch.answers
     ]
+    if judged and test.question.id == SENSITIVE_DATA:
+        judged += [(TRUE, each.start, each.end) for each in evidence.findings or () if each.kind in sensitive]
     if not any(each >= truth for each, _, _ in judged):
         return []
     # A doubtful stretch that overlaps an offending one most likely holds the rest of the same passage.

@@ -4,8 +4,10 @@ import pickle
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from types import MappingProxyType
 
 import pytest
+from anthropic.types import TextBlock
 from openai.types.chat import ChatCompletionMessage
 
 from guard_proxy.errors import InputError, ModelUnavailable, Overloaded
@@ -90,6 +92,14 @@ def test_messages_come_back_as_they_would_be_forwarded_and_are_not_changed():
     assert decision.messages[1] == {"role": "assistant", "content": "Hello."}
 
 
+@pytest.mark.parametrize("sequence", [list, tuple, iter])
+@pytest.mark.parametrize("part", [dict, MappingProxyType, TextBlock.model_validate])
+def test_whatever_an_sdk_would_send_as_content_is_screened(sequence, part):
+    content = sequence([part({"type": "text", "text": "I am ana@example.com"})])
+    (message,) = default_guard().check([{"role": "user", "content": content}]).messages
+    assert message["content"][0]["text"].startswith("I am <EMAIL_")
+
+
 @pytest.mark.parametrize(
     ("given", "options", "message"),
     [
@@ -99,6 +109,7 @@ def test_messages_come_back_as_they_would_be_forwarded_and_are_not_changed():
         ("hi", {"stage": "both"}, "stage must be one of"),
         (chat("user: hi"), {"role": "tool"}, "carry their own"),
         (["hi"], {}, "list of objects"),
+        ([{"role": "user", "content": b"hi"}], {}, "type bytes"),
         ("\ud800", {}, "lone surrogate"),
     ],
 )
@@ -238,7 +249,8 @@ def test_on_error_allow_still_does_all_that_needs_no_model():
     assert (passed.action, passed.upstream, passed.unscreened) == ("allow", "local", ("text: the model failed",))
     assert passed.headers()["x-guard-error"] == "model-unavailable"
     assert guard.check("MARKER").blocked
-    assert "ana@" not in guard.check("ana@example.com").text
+    masked = guard.check("ana@example.com")
+    assert ("ana@" in masked.text, masked.unscreened) == (False, ("text: the model failed",))
     model.result = None
     assert (guard.check("hi").upstream, guard.check("hi").error) == ("cloud", None)
 

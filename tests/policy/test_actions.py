@@ -166,6 +166,14 @@ def test_stages():
         assert [guard.check("MARKER", role="assistant", stage=at).action for at in ("input", "output")] == expected
 
 
+def test_output_rules_read_only_the_reply_that_closes_a_conversation():
+    rule = one_rule(f'{MARKED} and domain == "writing"', "drop", "stage: output")
+    guard, asked = guard_of(rule, {"poem": {"domain": "writing"}}), ("assistant: MARKER", "user: a MARKER poem")
+    assert guard.check(chat(*asked, "assistant: fine"), stage="output").action == "allow"
+    decision = guard.check(chat(*asked, "assistant: MARKER"), stage="output")
+    assert (contents(decision), decision.rules[0].place) == (["MARKER", "a MARKER poem", NOTICE], "messages[2].content")
+
+
 def test_on_a_reply_traits_are_those_of_the_message_that_it_answers():
     guard = guard_of(one_rule('domain == "writing"', extra="stage: output"), {"poem": {"domain": "writing"}})
     reply = (Segment("Here you are.", "assistant"),)

@@ -10,7 +10,7 @@ from tests.support.scripted import ScriptedModel
 
 MARKED = 'matches("MARKER")'
 LINES = [f"Line {number} of the café's report is in order." for number in range(400)]
-SCRIPT = {"POISON": {"prompt_injection": 0.99}, "DOUBT": {"prompt_injection": 0.5}}
+SCRIPT = {"POISON": {"prompt_injection": 0.99}, "DOUBT": {"prompt_injection": 0.5}, "PRIVATE": {"sensitive_data": 0.99}}
 
 
 class Windowed(ScriptedModel):
@@ -59,6 +59,12 @@ def test_only_the_windows_that_fire_go(at):
 def test_every_offending_stretch_goes():
     text = dropped(f"prompt_injection or {MARKED}", report(POISON=10, MARKER=300)).text
     assert (text.count(NOTICE), "POISON" in text, "MARKER" in text) == (2, False, False)
+
+
+@pytest.mark.parametrize("planted", [{}, {"PRIVATE": 10}])
+def test_a_finding_goes_with_sensitive_data_though_the_model_missed_it(planted):
+    text = dropped("sensitive_data", report(**planted, **{"ana@example.com": 300})).text
+    assert ("ana@" in text, "PRIVATE" in text, LINES[200] in text) == (False, False, True)
 
 
 def test_a_doubtful_stretch_far_away_goes_only_if_doubt_drops():
