@@ -11,6 +11,8 @@ LETTERS = "A-Za-zÀ-ÖØ-öø-ɏΑ-ωЀ-ӿ"
 _DOMAIN = re.compile(rf"(?:@|%40)((?:[{LETTERS}0-9][{LETTERS}0-9-]{{0,62}}+\.){{1,8}}([{LETTERS}]{{2,24}}+))(?![0-9])")
 _LOCAL_REVERSED = re.compile(rf"(?:[{LETTERS}0-9._+-]|(?<=[A-Za-z])'(?=[A-Za-z]\b))+")
 _URL_USER = re.compile(r"://[^\s/@\"',;]*\Z")
+# In code, @ multiplies matrices and opens decorators.
+_CODE = re.compile(r"""@(?:self\.|[\w.]{0,64}\.\w{4,24}\([)"'\d-])""")
 _FILE_TYPES = frozenset(
     "png jpg jpeg gif svg webp avif ico css js ts tsx jsx json yaml yml txt html py service socket timer dot".split()  # noqa: SIM905
 )
@@ -34,6 +36,8 @@ def emails(scan: Scan) -> Iterator[Hit]:
         return
     for domain in _DOMAIN.finditer(text):
         at = domain.start()
+        if _CODE.match(text, at):
+            continue
         before = text[max(0, at - 128) : at]
         local = _LOCAL_REVERSED.match(before[::-1])
         name = local[0].rstrip(".+-") if local else ""

@@ -44,7 +44,10 @@ _CODE = re.compile(
 )
 _VARIABLE = re.compile(r"[A-Za-z]+\d?(?:_[A-Za-z]+\d?)+|(?:new_?|user_?)?(?:password|pass|pwd)\d")
 _MIXED = re.compile(r"(?=.*[A-Za-z])(?=.*(?:\d|[!*+].|[@#$%^&]))")
-_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=.~-]{16,}|(?=(?>.*?[a-z][A-Z]){5})[A-Za-z+/=]{16,}")
+_RANDOM = re.compile(
+    r"(?=.*\d)(?=.*[A-Za-z])(?:[\w+/=.~-]{16,}|(?=.*[!@#$%^&])[\w!@#$%^&*()=+-]{32,})"
+    r"|(?=(?>.*?[a-z][A-Z]){5})[A-Za-z+/=]{16,}"
+)
 WORDS = re.compile(r"(?:(?:[a-z]++\d?|[A-Z]++\d?|\d{1,4})(?:[_.-]|$))++")
 # An agent must be able to pass these on under another name, and they open nothing.
 _PAGING = re.compile(r"(?i)(?:pag\w{1,8}|next|continu\w{0,5}|cursor|sync|resume|delta|skip)[_ -]?\Z")

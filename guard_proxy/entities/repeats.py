@@ -3,6 +3,7 @@
 After "my phone is 612345678", a reply says "I'll use 612345678", and the client sends that back on the next turn.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -10,6 +11,9 @@ from guard_proxy.entities.finding import Finding
 
 MOST_VALUES = 100
 _SHORTEST = 7
+_NO_WORD = re.compile(r"[\d!@#$%^&*]")
+_BY_CONTEXT = ("url", "pattern")
+"""Finders that are sure, and yet may rest on what stands around the value."""
 
 
 def doubtful_values(found: Iterable[tuple[str, Finding]]) -> dict[str, Finding]:
@@ -17,8 +21,9 @@ def doubtful_values(found: Iterable[tuple[str, Finding]]) -> dict[str, Finding]:
     values: dict[str, Finding] = {}
     for text, finding in found:
         value = text[finding.start : finding.end]
-        distinctive = len(value) >= _SHORTEST and any(map(str.isdigit, value))
-        if finding.confidence < 1 and (distinctive or finding.finder == "ner") and len(values) < MOST_VALUES:
+        distinctive = len(value) >= _SHORTEST and _NO_WORD.search(value)
+        doubtful = finding.confidence < 1 or finding.finder in _BY_CONTEXT
+        if doubtful and (distinctive or finding.finder == "ner") and len(values) < MOST_VALUES:
             values.setdefault(value, finding)
     return values
 

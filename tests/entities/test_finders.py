@@ -243,3 +243,13 @@ def test_findings_are_ordered_and_never_overlap(pieces):
 @pytest.mark.parametrize("field", ["passport", "phone", "pesel"])
 def test_the_bounds_of_a_schema_are_no_ones_numbers(field):
     assert found(f'{{"{field}":{{"maximum":2147483647}}, "{field}": {{"exclusiveMinimum": 44051401359}}}}') == []
+
+
+@pytest.mark.parametrize("code", ["y = x@self.weight", "A@B.transpose(-1, -2)", "12+@app.route('/')"])
+def test_an_operator_or_a_decorator_is_no_address(code):
+    assert found(code) == []
+
+
+def test_a_key_may_hold_symbols():
+    key = "a8#k2$lq9!zx7@m3n^p0w(v5)r1t&y6u*e4" + "_h2+j-s=b0c7d1f"
+    assert found(f"SECRET_KEY = '{key}'") == [("api_key", key)]
