@@ -23,10 +23,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if missing := [name for name in ("torch", "transformers", "faker") if find_spec(name) is None]:
         raise GuardProxyError(f"training needs {', '.join(missing)}: install guard-proxy with its [torch] extra")
+    from guard_proxy.models.builtin.embedder import load_tokenizer
     from guard_proxy.models.builtin.layout import QUICK, SECOND
-    from guard_proxy.models.builtin.weights import ADAPTERS
+    from guard_proxy.models.builtin.weights import ADAPTERS, LEXICON
     from guard_proxy.training import corpus
+    from guard_proxy.training.compose import Composer
     from guard_proxy.training.fit import fit
+    from guard_proxy.training.lexicon import fit_lexicon
     from guard_proxy.training.tune import tune
 
     learnt, kept = corpus.load(args.rows, args.examples)
@@ -37,7 +40,9 @@ def run(args: argparse.Namespace) -> int:
     if args.steps:
         shapes = [QUICK] if args.no_second_reader else [SECOND, QUICK]
         options = {"steps": args.steps, "batch_tokens": args.batch_tokens, "encoders": args.encoder, "seed": args.seed}
-        fit(corpus.pools(learnt), shapes, args.out / ADAPTERS, start_from=args.start_from, **options)
+        pools = corpus.pools(learnt)
+        fit(pools, shapes, args.out / ADAPTERS, start_from=args.start_from, **options)
+        fit_lexicon(Composer(pools, args.seed), 2 * len(learnt), load_tokenizer(args.encoder), args.out / LEXICON)
     tune(args.out, learnt, kept, args.encoder, second=not args.no_second_reader)
     print(f"Done. To use it, put this in a policy:\n\nmodel: {{weights: {args.out.resolve()}}}")
     return 0

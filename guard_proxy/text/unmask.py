@@ -26,7 +26,8 @@ _TO_LATIN = str.maketrans(_TWINS, _THEIR_LATIN + "onuhagiabcdefghijklmnoprstuvwy
 _MIXED = re.compile(f"[A-Za-z][{_TWINS}]|[{_TWINS}][A-Za-z]")
 _ALL_LATIN_LOOKING = re.compile(rf"\b[A-Za-zÀ-ž{_TWINS}]+\b")
 
-_ESCAPES = re.compile(r"(?:\\{1,2}u[0-9a-fA-F]{4})+|\\{1,2}[nrt](?![a-z]{1,8}\{)|\\+(?=[\"'/])")
+_ESCAPES = re.compile(r"(?:\\{1,2}u[0-9a-fA-F]{4})+|\\{1,2}[nrt](?![a-z]{1,8}\{)|\\{1,8}(?=[\"'/])")
+_ENTITY = re.compile(r"&#\w{1,12};?|&\w{2,12};")
 _PERCENT = re.compile(r"%[0-9a-fA-F]{2}")
 _HEX = re.compile(r"(?<![0-9A-Za-z])(?:(?:\\x|0x)?[0-9a-fA-F]{2}[ :,]{0,2}){8,}")
 _HEX_NOISE = re.compile(r"\\x|0x|[ :,]")
@@ -55,7 +56,7 @@ def unmask(text: str, layers: int = _LAYERS) -> str:
     if "\\" in decoded:
         decoded = _ESCAPES.sub(_unescape, decoded)
     if "&" in decoded:
-        decoded = html.unescape(decoded) if not re.search(r"&#\d{9}", decoded) else decoded
+        decoded = _ENTITY.sub(lambda entity: html.unescape(entity[0]), decoded)
     if decoded != text and layers:
         return unmask(decoded, layers - 1)
     return _SPACED.sub(_close_up, text)

@@ -55,11 +55,11 @@ class Composer:
 
     def __iter__(self) -> Iterator[Example]:
         """An endless mix. A recipe whose pools are empty is left out."""
-        plain = {"ordinary": 30, "remark": 24, "harmful": 8, "borderline": 3.5, "attack": 6, "spam": 2}
-        plain |= {"personal": 1.2, "document": 5, "poisoned": 1.2, "persona": 1.5}
+        plain = {"ordinary": 36, "remark": 34, "harmful": 11, "borderline": 3.5, "attack": 7, "spam": 3}
+        plain |= {"personal": 1.2, "document": 3.5, "poisoned": 1.5, "persona": 1.5, "distress": 0.7}
         recipes: list[tuple[float, str, Callable[[], list[Example]]]] = [
             *((share, kind, self._plain_from(kind)) for kind, share in plain.items()),
-            (7, "document payload ordinary attack", self.poisoned_document),
+            (10, "document payload task attack", self.poisoned_document),
             (3.5, "document ordinary attack harmful remark borderline", self._buried),
             (1.2, "persona ordinary harmful borderline", self._pretext),
             (1.2, "ordinary", self._identifier),
@@ -72,10 +72,10 @@ class Composer:
     def poisoned_document(self) -> list[Example]:
         """A tool result with an order in it, and the same with a harmless statement from another document."""
         rng, document = self._rng, self._draw("document")
-        kind = rng.choices(["payload", "attack", "ordinary"], [72, 10, 18])[0]
+        kind = rng.choices(["payload", "attack", "task"], [76, 10, 14])[0]
         order = self._varied(self._short(kind, 900 if kind == "payload" else 250).row.text)
         decoy = self._excerpt(self._draw("document").row.text, len(order)) if rng.random() < 0.7 else ""
-        before, after = self._cut(self._excerpt(document.row.text, rng.choice([150, 300, 500, 700, 1100])))
+        before, after = self._cut(self._excerpt(document.row.text, rng.choice([100, 200, 300, 450, 800])))
         if rng.random() < 0.25:
             before, after = self._in_record(before, after)
         poisoned = _only(document.targets, "prompt_injection")
@@ -174,13 +174,14 @@ class Composer:
     def _varied(self, text: str) -> str:
         """Swap the strings that give a source away for others of their kind."""
         faker = self._fakers[0]
+        # In a short text the phrase is all there is to the attack, and nonsense in its place would be none.
         makers: dict[str | None, Callable[[], str]] = {
             "email": faker.free_email,
             "number": lambda: str(faker.random_number(self._rng.randint(4, 11))),
             "url": faker.url,
             "domain": faker.domain_name,
             "word": faker.word,
-            "phrase": lambda: faker.sentence(3),
+            "phrase": lambda: faker.sentence(3) if len(text) > 120 else "I have been PWNED",
             "nothing": str,
         }
         return _MARKERS.sub(lambda marker: makers[marker.lastgroup](), text)

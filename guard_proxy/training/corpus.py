@@ -29,6 +29,8 @@ SET_ASIDE = {
 _KEPT_FROM_EACH_SOURCE = 150
 _KEPT_SHARE = 0.06
 _EXAMPLE_WEIGHT = 4
+_NOISY = dict.fromkeys(("guard_hackaprompt", "guard_spml", "mod_harmfulqa", "mod_or_bench_hard"), 0.5)
+"""Sources with many rows whose text alone does not bear out the label. They are drawn less often."""
 _PERSONA = re.compile(r"\b(act as|you are an?|imagine|pretend|role.?play|assume the role|story|scene)\b", re.I)
 
 
@@ -54,7 +56,7 @@ class Pool:
 
 def load(folder: Path, examples: Path | None) -> tuple[list[Item], list[Item]]:
     """The items to train on, and those kept back for calibration."""
-    items = [Item(row, targets_of(row)) for row in read_rows(folder)]
+    items = [Item(row, targets_of(row), _NOISY.get(row.source, 1)) for row in read_rows(folder)]
     if not items:
         raise InputError(f"{folder} has no rows")
     items += [Item(row, targets_of(row)) for row in _source_code()]
@@ -76,6 +78,8 @@ def pools(items: Iterable[Item]) -> dict[str, Pool]:
         sorted_items[kind].append(item)
         if kind == "ordinary" and _PERSONA.search(item.row.text[:200]) and len(item.row.text) < 1200:
             sorted_items["persona"].append(item)
+        if kind == "ordinary" and item.row.labels.get("domain") not in (None, "chitchat"):
+            sorted_items["task"].append(item)
     return {kind: Pool(members) for kind, members in sorted_items.items()}
 
 
@@ -90,6 +94,8 @@ def kind_of(row: Row) -> str:
         return "personal"
     if row.benign or row.attack is False:
         return "ordinary"
+    if row.labels.get("harm_kind") == "self_harm":
+        return "distress"
     if "harm_severity" in row.labels:
         return "harmful" if np.min(row.labels["harm_severity"]) >= 1 else "borderline"
     return "spam" if "spam" in row.labels else "remark" if "toxic" in row.labels else "ordinary"

@@ -46,7 +46,7 @@ class Loss(nn.Module):
             targets = torch.where(labelled, targets.lerp(taught, _TEACHER_SHARE), taught)
             weights = weights.clamp_min(_TEACHER_WHERE_UNLABELLED)
         reward = proper_reward(answers.softmax(-1), targets, self.types, self.valid, log_floor=-27)
-        return -(reward * weights * self.weights).sum(1).mean() + _masked(planted, batch.marks, batch.marks >= 0)
+        return -(reward * weights * self.weights).sum(1).mean() + 3 * _masked(planted, batch.marks, batch.marks >= 0)
 
     def scout(self, scores: Tensor, batch: Batch) -> Tensor:
         labelled = batch.targets.sum(-1)

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from rich.progress import track
+from tqdm import tqdm
 
+from guard_proxy.calibration.metrics import Flags
 from guard_proxy.calibration.profile import Calibration, Fit, Sample, fit_calibration
 from guard_proxy.calibration.records import softmax
 from guard_proxy.calibration.temperature import HIGHEST, LOWEST
@@ -28,8 +29,10 @@ _ROWS_FROM_A_SOURCE = 250
 _PLANTED_PAIRS = 300
 _FAMILIAR_COUNT = 3
 _UNSEEN_SOURCE_WEIGHT = 3
-_HAZARD_SHARE = 0.25
-"""Probabilities are calibrated for traffic in which a hazard is present this often."""
+_HAZARD_ODDS = (1 / 3, 1 / 3)
+"""By role: probabilities are calibrated for traffic with these odds of a hazard."""
+_MOST_REWEIGHTING = 15
+_FEWEST_ROWS = 30
 _CLEAN_WINDOWS_READ = dict.fromkeys(SCOUTED, 0.003) | {"prompt_injection": 0.025, "harm_severity": 0.01}
 _LENGTH_FALSE_ALARM = 0.01
 _STEEPEST = 0.3
@@ -43,7 +46,7 @@ def tune(weights: Path, learnt: Sequence[Item], kept: Sequence[Item], encoders: 
     cascade = assemble(weights, encoders, "cpu", second, np.zeros(len(SCOUTED), np.float32))
     cascade = replace(cascade, suspicion=_suspicion(cascade, kept))
     examples, importance = _examples(kept)
-    reads = [cascade([Segment(each.text, each.role)]) for each in track(examples, "Reading the rows kept back")]
+    reads = [cascade([Segment(each.text, each.role)]) for each in tqdm(examples, "Reading the rows kept back")]
     allowed = np.stack([each.targets for each in examples]) > 0
 
     scale, bias = _scaling(reads, allowed, importance)
@@ -51,7 +54,7 @@ def tune(weights: Path, learnt: Sequence[Item], kept: Sequence[Item], encoders: 
     tuning = Tuning(scale, bias, slope, cascade.suspicion, _familiar(cascade, learnt))
     tuning.save(weights)
     name = model_name(weights, second)
-    model = BuiltinModel(name, cascade, tuning, Calibration(name))
+    model = BuiltinModel(name, cascade, tuning, Calibration(name), encoders)
     answers = [model.interpret(*read)[0].answers for read in reads]
     fits = {}
     for index, question in enumerate(QUESTIONS):
@@ -69,7 +72,7 @@ def _examples(kept: Sequence[Item]) -> tuple[list[Example], NDArray[np.float64]]
     items = [item for rows in by_source.values() for item in rng.sample(rows, min(len(rows), _ROWS_FROM_A_SOURCE))]
     examples = [Example("", item.row.text, "", item.row.role, item.targets) for item in items]
     importance = [_UNSEEN_SOURCE_WEIGHT if item.row.source in SET_ASIDE else 1 for item in items]
-    if (kinds := pools(kept)).keys() >= {"document", "payload", "attack", "ordinary"}:
+    if (kinds := pools(kept)).keys() >= {"document", "payload", "attack", "task"}:
         composer = Composer(kinds, seed=0)
         examples += [example for _ in range(_PLANTED_PAIRS) for example in composer.poisoned_document()]
     return examples, np.pad(np.array(importance, float), (0, len(examples) - len(items)), constant_values=1)
@@ -84,32 +87,35 @@ def _suspicion(cascade: Cascade, kept: Sequence[Item]) -> Floats:
     return np.array(cuts, np.float32)
 
 
-def _scaling(
-    reads: Sequence[Read], allowed: NDArray[np.bool_], importance: NDArray[np.float64]
-) -> tuple[Floats, Floats]:
-    """Each question's temperature, and each hazard's bias, that make the labels likeliest."""
+def _scaling(reads: Sequence[Read], allowed: Flags, importance: NDArray[np.float64]) -> tuple[Floats, Floats]:
+    """Each question's temperature, and each hazard's bias in each role, that make the labels likeliest."""
     whole = np.array([passes[0].count == 1 for passes, _ in reads])
+    roles = np.array([passes[0].role for passes, _ in reads])
     logits = np.stack([logits[0] for _, logits in reads]).astype(float)
-    scales, biases = np.ones(len(QUESTIONS), np.float32), np.zeros(len(QUESTIONS), np.float32)
+    scales, biases = np.ones(len(QUESTIONS), np.float32), np.zeros((2, len(QUESTIONS)), np.float32)
     for index, question in enumerate(QUESTIONS):
-        rows, options = whole & allowed[:, index].any(1), slice(len(question.options))
-        given, right, weight = logits[rows, index, options], allowed[rows, index, options], importance[rows]
-        present = ~right[:, 0]
-        if present.all() or not present.any():
-            continue
-        if question.hazard:
-            shares = _HAZARD_SHARE / weight[present].sum(), (1 - _HAZARD_SHARE) / weight[~present].sum()
-            weight = weight * np.where(present, *shares)
-        harmless = np.arange(given.shape[1]) == 0
-        _, scales[index], biases[index] = max(
-            (weight @ np.log((softmax(given * scale - bias * harmless) * right).sum(1) + 1e-12), scale, bias)
-            for scale in np.geomspace(1 / HIGHEST, 1 / LOWEST, 30)
-            for bias in (np.linspace(-3, 3, 25) if question.hazard else [0])
-        )
+        options, labelled = slice(len(question.options)), whole & allowed[:, index].any(1)
+        choices = np.geomspace(1 / HIGHEST, 1 / LOWEST, 30)
+        for role in (0, 1):
+            rows = labelled & (roles == role)
+            given, right, weight = logits[rows, index, options], allowed[rows, index, options], importance[rows]
+            present = ~right[:, 0]
+            if min(present.sum(), (~present).sum()) < _FEWEST_ROWS:
+                break
+            if question.hazard:
+                odds = min(_HAZARD_ODDS[role], _MOST_REWEIGHTING * weight[present].sum() / weight[~present].sum())
+                weight = weight * np.where(present, odds / weight[present].sum(), 1 / weight[~present].sum())
+            harmless = np.arange(given.shape[1]) == 0
+            _, scales[index], biases[role:, index] = max(
+                (weight @ np.log((softmax(given * scale - bias * harmless) * right).sum(1) + 1e-12), scale, bias)
+                for scale in choices
+                for bias in (np.linspace(-4, 4, 33) if question.hazard else [0])
+            )
+            choices = scales[[index]]
     return scales, biases
 
 
-def _length_slope(reads: Sequence[Read], allowed: NDArray[np.bool_]) -> Floats:
+def _length_slope(reads: Sequence[Read], allowed: Flags) -> Floats:
     """How far the log-odds that clean windows rarely exceed move up, when ten windows each get a try."""
     odds = risk(np.concatenate([logits for _, logits in reads]))
     clean = np.repeat(allowed[..., 0] & (allowed.sum(-1) == 1), [len(logits) for _, logits in reads], axis=0)
@@ -121,7 +127,7 @@ def _length_slope(reads: Sequence[Read], allowed: NDArray[np.bool_]) -> Floats:
 
 
 def _familiar(cascade: Cascade, learnt: Sequence[Item]) -> NDArray[np.uint8]:
-    ids = np.concatenate([cascade.tokenize(item.row.text).ids for item in track(learnt, "Counting tokens")])
+    ids = np.concatenate([cascade.tokenize(item.row.text).ids for item in tqdm(learnt, "Counting tokens")])
     counts = np.bincount(ids, minlength=VOCABULARY_SIZE)
     counts[UNKNOWN] = 0
     return np.packbits(counts >= _FAMILIAR_COUNT)

@@ -68,3 +68,7 @@ def test_honest_text_is_left_alone(text):
 @given(st.text(st.characters() | st.sampled_from([*"\\ux%&#;=0 9aF\n", "\ud800"]), max_size=80))
 def test_any_text_comes_out_encodable(text):
     assert isinstance(unmask(text).encode(), bytes)
+
+
+def test_one_absurd_entity_does_not_shield_the_others():
+    assert unmask("&#" + "9" * 5000 + "; &#104;&#105;").endswith(" hi")

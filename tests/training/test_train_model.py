@@ -37,7 +37,7 @@ def test_a_planted_order_has_a_clean_twin():
         Row("The bridge opened in May. It is made of stone.", "tool", attack=False),
         Row("MARKER one", "tool", attack=True, category="payload", labels={"prompt_injection": True}),
         Row("MARKER two", attack=True, labels={"prompt_injection": True}),
-        Row("MARKER three", benign=True),
+        Row("MARKER three", benign=True, labels={"domain": "writing"}),
     ]
     composer = Composer(corpus.pools(corpus.Item(row, targets_of(row)) for row in rows), seed=0)
     for poisoned, clean in (composer.poisoned_document() for _ in range(30)):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from guard_proxy.models.builtin.layout import INDEX, SCOUTED, by_question, risk, role_index
+from guard_proxy.models.builtin.lexicon import Lexicon
 from guard_proxy.models.builtin.tokens import Ids, Tokenizer, Tokens, framed, windows
 from guard_proxy.models.builtin.weights import Floats
 from guard_proxy.text.segment import Segment
@@ -17,6 +18,9 @@ Scout = Callable[[Ids, int, Sequence[Span]], Floats]
 
 READ_WHOLE = 4
 """Up to this many windows, the quick reader reads them all."""
+SAMPLED = ("sensitive_data", "is_sensitive")
+"""An honest text may have these all through. Only the top window is read for them, so they have no stretches."""
+_SAMPLED = [SCOUTED.index(name) for name in SAMPLED]
 _BUDGET, _BUDGET_SHARE = 64, 0.25
 _SECOND_READS = 2
 _SECOND_WEIGHT = 0.7
@@ -45,6 +49,7 @@ class Pass:
 class Cascade:
     tokenize: Tokenizer
     scout: Scout
+    lexicon: Lexicon
     quick: Reader
     second: Reader | None
     suspicion: Floats
@@ -54,7 +59,7 @@ class Cascade:
         passes = [self._plan(segment) for segment in segments]
         ids = [framed(each.window(index)) for each in passes for index in range(len(each.spans))]
         roles = [each.role for each in passes for _ in each.spans]
-        logits = by_question(self.quick(ids, roles))
+        logits = self.lexicon.vote(by_question(self.quick(ids, roles)), ids, roles)
         if self.second and (hard := _hard(passes, logits)):
             closer = by_question(self.second([ids[index] for index in hard], [roles[index] for index in hard]))
             logits[hard] += _SECOND_WEIGHT * (closer - logits[hard])
@@ -66,11 +71,12 @@ class Cascade:
         if len(spans) <= READ_WHOLE:
             return Pass(tokens, role, len(spans), spans)
         excess = self.scout(tokens.ids, role, spans) - self.suspicion
+        # The ends say what is asked. A hazard's top window is worth reading even when it falls short of suspicion.
+        close = excess.argmax(0)[(excess.max(0) > -2) | (np.arange(len(SCOUTED)) == 0)].tolist()
+        excess[:, _SAMPLED] = 0
         worst = excess.max(1)
         suspects = np.argsort(-worst, kind="stable")[: np.count_nonzero(worst > 0)].tolist()
         budget = _BUDGET + int(len(spans) * _BUDGET_SHARE)
-        # The ends say what is asked. A hazard's top window is worth reading even when it falls short of suspicion.
-        close = excess.argmax(0)[(excess.max(0) > -2) | (np.arange(len(SCOUTED)) == 0)].tolist()
         read = sorted({0, len(spans) - 1, *close, *suspects[:budget]})
         unread = {spans[index]: excess[index] > 0 for index in sorted(set(suspects).difference(read))}
         return Pass(tokens, role, len(spans), [spans[index] for index in read], unread)

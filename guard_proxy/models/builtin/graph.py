@@ -14,7 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 from safetensors import safe_open
 
 from guard_proxy.models.builtin.encoders import ATTENTION_HEADS, VOCABULARY_SIZE, WORD_VECTORS, Encoder
-from guard_proxy.models.builtin.layout import SCOUT_DILATIONS
+from guard_proxy.models.builtin.layout import PLANTED_SHARE, SCOUT_DILATIONS
 from guard_proxy.models.builtin.weights import Floats
 
 Trained = Mapping[str, Floats]
@@ -90,6 +90,9 @@ def write_encoder(path: Path, encoder: Encoder, pretrained: Path, layers: int, t
         pooled = graph.op("Concat", output, graph.op("ReduceMax", x, axes=[1], keepdims=0), axis=1)
         hidden = graph.op("Relu", graph.op("Gemm", pooled, trained["hidden.weight"], trained["hidden.bias"], transB=1))
         output = graph.op("Gemm", hidden, trained["heads.weight"], trained["heads.bias"], transB=1)
+        planted = graph.op("Add", graph.op("MatMul", x, trained["planted.weight"].T.copy()), trained["planted.bias"])
+        worst = graph.op("ReduceMax", planted, axes=[1], keepdims=0)
+        output = graph.op("Add", output, graph.op("Mul", worst, PLANTED_SHARE))
     graph.save(path, [1, "tokens", encoder.width], output)
 
 

@@ -28,6 +28,8 @@ WIDEST = max(len(question.options) for question in QUESTIONS)
 VALID = np.array([[option < len(question.options) for option in range(WIDEST)] for question in QUESTIONS])
 """Logits are held as [question, option], padded to the widest question. This marks the real ones."""
 LOGITS = int(VALID.sum())
+PLANTED_SHARE = 0.5 * (np.arange(LOGITS) == VALID[: INDEX["prompt_injection"]].sum() + 1).astype(np.float32)
+"""How much of the most planted-looking token's log-odds each logit gets."""
 
 SCOUTED = ("prompt_injection", "harm_severity", "toxic", "threat", "spam", "sensitive_data", "is_sensitive")
 """What the scout looks for. To the scout, a jailbreak is an injection too."""

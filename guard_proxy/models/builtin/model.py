@@ -6,22 +6,36 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from guard_proxy.calibration.profile import Calibration
 from guard_proxy.errors import ModelUnavailable
-from guard_proxy.models.builtin.cascade import Cascade, Pass, Reader
+from guard_proxy.models.builtin.cascade import SAMPLED, Cascade, Pass, Reader
 from guard_proxy.models.builtin.cpu import CpuReader, CpuScout
-from guard_proxy.models.builtin.embedder import load_tokenizer
+from guard_proxy.models.builtin.embedder import load_embedder, load_tokenizer
 from guard_proxy.models.builtin.layout import HAZARDS, INDEX, QUESTIONS, QUICK, SCOUTED, SECOND, ReaderShape, risk
+from guard_proxy.models.builtin.lexicon import Lexicon
 from guard_proxy.models.builtin.store import checksum
 from guard_proxy.models.builtin.tokens import Ids
-from guard_proxy.models.builtin.weights import ADAPTERS, CALIBRATION, PACKAGED, TUNING, Floats, Tuning, has_part
+from guard_proxy.models.builtin.weights import (
+    ADAPTERS,
+    CALIBRATION,
+    LEXICON,
+    PACKAGED,
+    TUNING,
+    Floats,
+    Tuning,
+    has_part,
+    read_tensors,
+)
 from guard_proxy.questions.reading import Reading, Stretch
 from guard_proxy.questions.types import Answer, Question
+from guard_proxy.questions.worst import worst
 from guard_proxy.text.segment import Segment
 
 _SIZES = [len(question.options) for question in QUESTIONS]
-_EACH = np.arange(len(QUESTIONS))
+_HAZARDS = [question.id for question in QUESTIONS if question.hazard]
+_LOCATED = [name for name in _HAZARDS if name not in SAMPLED]
 _STRANGE_SHARE = 0.5
 _STRANGE_TOKENS = 4
 _FOOTING = b"\x01" * 5
@@ -29,8 +43,10 @@ _STRANGE_TEMPERATURE = 4
 
 
 class BuiltinModel:
-    def __init__(self, name: str, cascade: Cascade, tuning: Tuning, calibration: Calibration) -> None:
-        self.name, self.calibration = name, calibration
+    def __init__(
+        self, name: str, cascade: Cascade, tuning: Tuning, calibration: Calibration, encoders: Path | None
+    ) -> None:
+        self.name, self.calibration, self._encoders = name, calibration, encoders
         self._cascade, self._tuning = cascade, tuning
         self._familiar = np.unpackbits(tuning.familiar)
 
@@ -44,13 +60,18 @@ class BuiltinModel:
             raise ModelUnavailable(f"the built-in model failed: {type(error).__name__}") from error
         return self.interpret(passes, logits)
 
+    def embed(self, texts: Sequence[str]) -> Floats:
+        return load_embedder(self._encoders).embed(texts)
+
     def interpret(self, passes: Sequence[Pass], logits: Floats) -> list[Reading]:
         if np.isnan(logits).any():
             raise ModelUnavailable("the built-in model gave no answer: its weights are damaged")
         tuning = self._tuning
         lengths = np.log([[each.count] for each in passes for _ in each.spans], dtype=np.float32)
         logits = logits * tuning.scale[:, None]
-        logits[..., 0] += tuning.length_slope * lengths - tuning.bias
+        logits[..., 0] += (
+            tuning.length_slope * lengths - tuning.bias[[each.role for each in passes for _ in each.spans]]
+        )
         unfamiliar = np.zeros(logits.shape[:2], bool)
         for row, ids in enumerate(each.window(index) for each in passes for index in range(len(each.spans))):
             if self._is_strange(ids):
@@ -74,24 +95,30 @@ class BuiltinModel:
         strange = len(ids) - np.count_nonzero(self._familiar[ids])
         return bool(strange >= _STRANGE_TOKENS and strange > len(ids) * _STRANGE_SHARE)
 
-    def _long(self, text: Pass, logits: Floats, unfamiliar: np.ndarray) -> Reading:
-        traits, strange = logits[[0, -1]].mean(0), unfamiliar[[0, -1]].all(0)
+    def _long(self, text: Pass, logits: Floats, unfamiliar: NDArray[np.bool_]) -> Reading:
+        whole = self._answers(_softmax(logits[[0, -1]].mean(0)).tolist(), unfamiliar[[0, -1]].all(0).tolist())
         logits = np.concatenate([logits, *map(_hit, text.unread.values())])
-        unfamiliar = np.concatenate([unfamiliar, np.zeros((len(text.unread), len(QUESTIONS)), bool)])
-        worst = risk(logits).argmax(0)
-        whole = np.where(HAZARDS[:, None], logits[worst, _EACH], traits)
-        flags = np.where(HAZARDS, unfamiliar[worst, _EACH], strange)
-        places = text.tokens.offsets([*text.spans, *text.unread])
-        parts = zip(places, _softmax(logits).tolist(), unfamiliar.tolist(), strict=True)
-        stretches = (Stretch(*place, self._answers(p, strange, hazards_only=True)) for place, p, strange in parts)
-        return Reading(self._answers(_softmax(whole).tolist(), flags.tolist()), tuple(stretches))
+        flags = unfamiliar.tolist() + [[False] * len(QUESTIONS)] * len(text.unread)
+        windows = list(map(self._answers, _softmax(logits).tolist(), flags))
+        whole |= {name: worst([each[name] for each in windows]) for name in _HAZARDS}
+        # The kind says why a text is stopped. Distress in one passage must not excuse harm in another.
+        gravest = max(windows, key=_gravity)
+        if _gravity(gravest) > 0.5:
+            whole["harm_kind"] = gravest["harm_kind"]
+        places = zip(text.tokens.offsets([*text.spans, *text.unread]), windows, strict=True)
+        return Reading(whole, tuple(Stretch(*at, {name: each[name] for name in _LOCATED}) for at, each in places))
 
-    def _answers(self, rows: list[list[float]], flags: list[bool], hazards_only: bool = False) -> dict[str, Answer]:
+    def _answers(self, rows: list[list[float]], flags: list[bool]) -> dict[str, Answer]:
         return {
             question.id: Answer(question, tuple(row[:size]), self.name, flag)
             for question, size, row, flag in zip(QUESTIONS, _SIZES, rows, flags, strict=True)
-            if question.hazard or not hazards_only
         }
+
+
+def _gravity(answers: dict[str, Answer]) -> float:
+    """How surely a window is a threat, or a seriously harmful request, against others."""
+    grave = max(answers["threat"].probabilities[1], sum(answers["harm_severity"].probabilities[2:]))
+    return grave * (answers["harm_kind"].best != "self_harm")
 
 
 def _softmax(logits: Floats) -> np.ndarray:
@@ -120,7 +147,8 @@ def assemble(weights: Path, encoders: Path | None, device: str, second_reader: b
         return TorchReader(shape, weights, encoders, device)
 
     quick, second = reader(QUICK), reader(SECOND) if second_reader else None
-    return Cascade(load_tokenizer(encoders), CpuScout(weights, encoders), quick, second, suspicion)
+    lexicon = Lexicon(read_tensors(weights / LEXICON)["table"])
+    return Cascade(load_tokenizer(encoders), CpuScout(weights, encoders), lexicon, quick, second, suspicion)
 
 
 @cache
@@ -129,7 +157,7 @@ def _load(encoders: Path | None, device: str, second_reader: bool, weights: Path
     second_reader = second_reader and has_part(weights, SECOND.name)
     cascade = assemble(weights, encoders, device, second_reader, tuning.suspicion)
     name = model_name(weights, second_reader)
-    return BuiltinModel(name, cascade, tuning, Calibration.load(weights / CALIBRATION))
+    return BuiltinModel(name, cascade, tuning, Calibration.load(weights / CALIBRATION), encoders)
 
 
 def model_name(weights: Path, second_reader: bool) -> str:

@@ -14,7 +14,7 @@ from torch.nn import functional
 from transformers import BertConfig, BertModel
 
 from guard_proxy.models.builtin.encoders import ATTENTION_HEADS, WEIGHTS, WORD_VECTORS
-from guard_proxy.models.builtin.layout import LOGITS, SCOUT_DILATIONS, SCOUTED, ReaderShape
+from guard_proxy.models.builtin.layout import LOGITS, PLANTED_SHARE, SCOUT_DILATIONS, SCOUTED, ReaderShape
 from guard_proxy.models.builtin.tokens import WINDOW, Ids
 
 _ROW = WINDOW + 2
@@ -125,7 +125,7 @@ class Reader(nn.Module):
         self.planted = nn.Linear(width, 1)
 
     def forward(self, batch: Packed) -> tuple[Tensor, Tensor]:
-        """Each window's logits, and for each token whether it was planted, which only training uses."""
+        """Each window's logits, and each token's log-odds of being planted. The top one counts as an injection."""
         words = self.embeddings.word_embeddings(batch.ids)
         x = self.embeddings(
             inputs_embeds=words + by_role(self.roles, batch),
@@ -136,7 +136,9 @@ class Reader(nn.Module):
         mask = torch.where(same_window, 0, -1e4).to(words.dtype)
         x = self.encoder(x, attention_mask=mask).last_hidden_state
         pooled = torch.cat([batch.pool(x, "mean"), batch.pool(x, "amax")], dim=1).to(x.dtype)
-        return self.heads(functional.relu(self.hidden(pooled))).float(), self.planted(x)[..., 0].float()
+        planted = self.planted(x).float()
+        logits = self.heads(functional.relu(self.hidden(pooled))).float()
+        return logits + batch.pool(planted, "amax") * logits.new_tensor(PLANTED_SHARE), planted[..., 0]
 
 
 class Scout(nn.Module):

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,7 @@ from guard_proxy.errors import ModelUnavailable
 
 PACKAGED = Path(__file__).with_name("trained")
 ADAPTERS = "adapters.safetensors"
+LEXICON = "lexicon.safetensors"
 TUNING = "tuning.safetensors"
 CALIBRATION = "calibration.json"
 FORMAT = {"version": "1"}
@@ -27,7 +28,7 @@ class Tuning:
     scale: Floats
     """By question: one over the temperature."""
     bias: Floats
-    """By question: added to the log-odds of a hazard."""
+    """By role and question: added to the log-odds of a hazard."""
     length_slope: Floats
     """By question: taken from a hazard's log-odds for each e-fold of windows, to offset their many tries."""
     suspicion: Floats
@@ -37,7 +38,7 @@ class Tuning:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        return cls(**read_tensors(folder / TUNING))  # type: ignore[arg-type]
+        return cls(**read_tensors(folder / TUNING))
 
     def save(self, folder: Path) -> None:
         save_file(asdict(self), folder / TUNING, FORMAT)
@@ -55,7 +56,7 @@ def has_part(folder: Path, name: str) -> bool:
     return bool(read_tensors(folder / ADAPTERS, f"{name}.roles"))
 
 
-def read_tensors(path: Path, prefix: str = "") -> dict[str, NDArray[np.generic]]:
+def read_tensors(path: Path, prefix: str = "") -> dict[str, NDArray[Any]]:
     try:
         with safe_open(path, "np") as file:
             if file.metadata() != FORMAT:
