@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from guard_proxy.guard import Guard as Guard
     from guard_proxy.models.builtin.embedder import load_embedder as load_embedder
     from guard_proxy.models.builtin.model import load_builtin as load_builtin
+    from guard_proxy.models.calibrated import Calibrated as Calibrated
     from guard_proxy.models.protocol import Model as Model
     from guard_proxy.models.shortlist import cached_embed_fn as cached_embed_fn
     from guard_proxy.models.shortlist import embed_fn_from_agent as embed_fn_from_agent
@@ -84,6 +85,7 @@ _EXPORTS = {
     "guard": "Guard",
     "models.builtin.embedder": "load_embedder",
     "models.builtin.model": "load_builtin",
+    "models.calibrated": "Calibrated",
     "models.protocol": "Model",
     "models.shortlist": "shortlist_choice predict_shortlist embed_fn_from_agent cached_embed_fn",
     "policy.decision": "Decision",

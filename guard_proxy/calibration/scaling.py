@@ -10,6 +10,7 @@ from guard_proxy.calibration.binning import MIN_BINNING_ROWS, BinningMap, apply_
 from guard_proxy.calibration.metrics import Floats
 from guard_proxy.calibration.records import Record
 from guard_proxy.calibration.temperature import HIGHEST, LOWEST
+from guard_proxy.errors import InputError
 from guard_proxy.questions.kinds import QTYPES, bucket_of
 from guard_proxy.questions.types import Question
 
@@ -61,7 +62,9 @@ def fit_binning(
 
     Takes a Scaling, a Laya agent, or a Calibrated model, where it covers the questions that have no fit of their own.
     """
-    scaling = model.calibration.pooled if hasattr(model, "calibration") else model
+    scaling = getattr(model, "scaling", model)
+    if not hasattr(scaling, "temperature"):
+        raise InputError(f"{type(model).__name__} would not apply a binning map; wrap it as Calibrated(model)")
     fitted = fit_binning_map(records, scaling.temperature, scaling.temperature_by_options, min_bucket_n=min_bucket_n)
     scaling.binning_map = fitted
     return fitted

@@ -1,14 +1,12 @@
 """The models that a policy calls for, put together."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 from guard_proxy.calibration.profile import Calibration
+from guard_proxy.entities.finders import Finders
 from guard_proxy.errors import PolicyError
 from guard_proxy.models.calibrated import Calibrated
+from guard_proxy.models.encoder import LazyEmbedder
 from guard_proxy.models.protocol import Model
 from guard_proxy.models.similar import Similar
 from guard_proxy.policy.expression import SimilarTo
@@ -33,19 +31,8 @@ def calibrated(policy: Policy, model: Model) -> Model:
         raise PolicyError(f"{policy.locate(('model', 'calibration'))}: {error}") from None
 
 
-def comparers(policy: Policy) -> dict[Path, Similar]:
+def comparers(policy: Policy, finders: Finders) -> dict[Path, Similar]:
     """One for each file that `similar_to` names."""
-    embedder = _LazyEmbedder(policy.config.model.encoder)
-    return {path: Similar(path, embedder) for path in {t.path for t in policy.tests if isinstance(t, SimilarTo)}}
-
-
-class _LazyEmbedder:
-    """Only a near match needs vectors, and most policies never see one."""
-
-    def __init__(self, encoder: Path | None) -> None:
-        self._encoder = encoder
-
-    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        from guard_proxy.models.builtin.embedder import load_embedder
-
-        return load_embedder(self._encoder).embed(texts)
+    embedder = LazyEmbedder(policy.config.model.encoder)
+    paths = {test.path for test in policy.tests if isinstance(test, SimilarTo)}
+    return {path: Similar(path, embedder, finders) for path in paths}

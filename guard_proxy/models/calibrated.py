@@ -14,7 +14,8 @@ from guard_proxy.text.segment import Segment
 class Calibrated:
     """Raises PolicyError if the calibration was fitted on another model."""
 
-    def __init__(self, model: Model, calibration: Calibration) -> None:
+    def __init__(self, model: Model, calibration: Calibration | None = None) -> None:
+        calibration = calibration or Calibration(model.name)
         if calibration.model != model.name:
             raise PolicyError(
                 f'the calibration was fitted on "{calibration.model}", but the model is now "{model.name}". '
@@ -23,12 +24,14 @@ class Calibrated:
         self.model = model
         self.name = f"{model.name}+{calibration.digest}"
         self.calibration = calibration.over(model.calibration)
+        self.scaling = calibration.pooled
+        """Where `fit_binning` stores its map."""
         self._own = calibration
 
     def read(self, segments: Sequence[Segment], questions: Sequence[Question]) -> list[Reading]:
-        return [self.corrected(reading) for reading in self.model.read(segments, questions)]
+        return [self._corrected(reading) for reading in self.model.read(segments, questions)]
 
-    def corrected(self, reading: Reading) -> Reading:
+    def _corrected(self, reading: Reading) -> Reading:
         stretches = tuple(replace(part, answers=self._applied(part.answers)) for part in reading.stretches)
         return replace(reading, answers=self._applied(reading.answers), stretches=stretches)
 

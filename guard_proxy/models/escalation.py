@@ -32,7 +32,8 @@ class Escalating:
         return [self._revised(*pair, questions) for pair in zip(segments, readings, strict=True)]
 
     def _revised(self, segment: Segment, reading: Reading, questions: Sequence[Question]) -> Reading:
-        doubted = [each for each in questions if each.id in self._seconds and self._unsure(reading.answers[each.id])]
+        firsts = (reading.answers[each.id] for each in questions if each.id in self._seconds)
+        doubted = [answer.question for answer in firsts if self._unsure(answer)]
         if not doubted:
             return reading
         # Of a long text, only the doubtful stretches are read again.

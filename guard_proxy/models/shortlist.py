@@ -3,6 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from guard_proxy.calibration.checks import check_count
 from guard_proxy.errors import InputError
+from guard_proxy.models.encoder import LazyEmbedder
 from guard_proxy.questions.spec import as_text, question_from_spec, render_options
+from guard_proxy.questions.types import Answer, Question
 from guard_proxy.text.segment import Segment
 
 EmbedFn = Callable[[Sequence[str]], ArrayLike]
@@ -54,7 +57,7 @@ def predict_shortlist(
     k: int = 20,
     **predict_kwargs: Any,
 ) -> dict[str, Any]:
-    """Shortlist each choice, then ask the agent once: any Model, or anything with Laya's `predict`.
+    """Shortlist each choice, then ask the agent once: a Guard, any Model, or anything with Laya's `predict`.
 
     Probabilities are over the labels that were kept. The result's `shortlist` has, for each choice, `labels`, `scores`,
     `k`, `n` (the labels that there were) and `passthrough` (none was dropped).
@@ -76,26 +79,34 @@ def predict_shortlist(
     if hasattr(agent, "predict"):
         return {**agent.predict(state, asked, **predict_kwargs), "shortlist": report}
     typed = [question_from_spec(id, spec) for id, spec in asked.items()]
-    (reading,) = agent.read([Segment(as_text(state), latest=True, **predict_kwargs)], typed)
-    return {"answers": {id: reading.answers[id].to_json() for id in asked}, "shortlist": report}
+    model = agent if hasattr(agent, "read") else agent.model
+    (reading,) = model.read([Segment(as_text(state), latest=True, **predict_kwargs)], typed)
+    answers = {each.id: _narrowed(reading.answers.get(each.id), each, model.name).to_json() for each in typed}
+    return {"answers": answers, "shortlist": report}
+
+
+def _narrowed(answer: Answer | None, asked: Question, model: str) -> Answer:
+    """A model that was trained on a question answers with all of its options, in its own order."""
+    if answer is None or answer.question.type != asked.type or not set(asked.options) <= set(answer.question.options):
+        raise InputError(f'{model} cannot answer "{asked.id}" with those options; a back end answers any question')
+    given = dict(zip(answer.question.options, answer.probabilities, strict=True))
+    total, count = sum(given[option] for option in asked.options), len(asked.options)
+    shares = tuple(given[option] / total if total else 1 / count for option in asked.options)
+    return Answer(asked, shares, answer.model, answer.unfamiliar or not total)
 
 
 def embed_fn_from_agent(agent: Any, max_length: int = 512, batch_size: int = 32) -> EmbedFn:
-    """Mean-pool the encoder that is already loaded, loading nothing more.
+    """Mean-pool the agent's encoder. A Laya agent's texts are cut at `max_length` tokens.
 
-    The agent is one of ours with `embed(texts)`, which windows long text itself, or a Laya agent, whose texts are cut
-    at `max_length` tokens.
+    For a Guard or any of our models it is the stock sentence encoder, which fine-tuning has not bent towards our own
+    questions, and which reads all of a long text.
     """
     check_count("max_length", max_length)
     check_count("batch_size", batch_size)
-    if not hasattr(agent, "embed") and not hasattr(agent, "tok"):
-        raise InputError(f"{type(agent).__name__} has no encoder to embed with; pass load_embedder() instead")
+    embed_batch = partial(_pooled, agent, max_length) if hasattr(agent, "tok") else _embedder_of(agent).embed
 
     def embed(texts: Sequence[str]) -> NDArray[np.float32]:
-        batches = [list(texts[start : start + batch_size]) for start in range(0, len(texts), batch_size)]
-        rows = [
-            agent.embed(batch) if hasattr(agent, "embed") else _pooled(agent, batch, max_length) for batch in batches
-        ]
+        rows = [embed_batch(list(texts[start : start + batch_size])) for start in range(0, len(texts), batch_size)]
         return np.concatenate(rows, dtype=np.float32) if rows else np.empty((0, 0), np.float32)
 
     return embed
@@ -153,7 +164,17 @@ def _embedded(embed_fn: EmbedFn, texts: list[str]) -> NDArray[np.float64]:
     return np.nan_to_num(vectors, nan=0.0, posinf=0.0, neginf=0.0)
 
 
-def _pooled(agent: Any, texts: list[str], max_length: int) -> Any:
+def _embedder_of(agent: Any) -> Any:
+    if hasattr(agent, "embed"):
+        return agent
+    if hasattr(agent, "model"):
+        return _embedder_of(agent.model)
+    if not hasattr(agent, "read"):
+        raise InputError(f"an agent is a Guard, a model or a Laya agent, not {type(agent).__name__}")
+    return LazyEmbedder()
+
+
+def _pooled(agent: Any, max_length: int, texts: list[str]) -> Any:
     import torch
 
     tokens = agent.tok(texts, padding=True, truncation=True, max_length=max_length, return_tensors="pt")

@@ -11,6 +11,7 @@ from guard_proxy.errors import InputError, ModelUnavailable, PolicyError
 from guard_proxy.models.backends.judge import verdict
 from guard_proxy.models.escalation import Escalating
 from guard_proxy.models.pieces import pieces
+from guard_proxy.models.shortlist import embed_fn_from_agent, predict_shortlist
 from guard_proxy.models.systemone import Inquiry
 from guard_proxy.questions.presets import BUILTIN, guard_questions
 from guard_proxy.questions.reading import Reading, Stretch
@@ -144,6 +145,26 @@ def test_a_large_choice_is_shortlisted(judged, upstream):
     answer = judged(policy, judge="shortlist: 3").check("How do I tune my guitar?", all_answers=True).answers["about"]
     assert answer.best == "guitar" and len(answer.probabilities) == 32 and sum(p > 0 for p in answer.probabilities) == 3
     assert "C. " in upstream.last.text and "D. " not in upstream.last.text
+
+
+def test_a_shortlist_keeps_a_hazard_s_none(judged, upstream):
+    labels = ["none", *(f"tax form {number}" for number in range(5))]
+    policy = f"questions: {{q: {{type: choice, hazard: true, instructions: Form, criteria: {labels}, backend: judge}}}}"
+    judged(policy, judge="shortlist: 2").check("Which tax form?", all_answers=True)
+    assert "B. none" in upstream.last.text and "C. " not in upstream.last.text
+
+
+def test_a_guard_sends_a_new_question_s_shortlist_to_its_back_end(judged, upstream):
+    guard, asked = judged(""), {"about": {"type": "choice", "instructions": "", "criteria": ["tax", "soup", "guitar"]}}
+    result = predict_shortlist(guard, "How do I tune my guitar?", asked, embed_fn_from_agent(guard), 2)
+    assert result["answers"]["about"]["choice"] == "guitar" and "C. " not in upstream.last.text
+
+
+def test_a_second_opinion_reads_the_cleaned_e_mail_too(judged, upstream):
+    question = "{type: choice, instructions: Desk, keywords: {a: x1, b: x2}, clean: email, escalate: judge}"
+    guard = judged(f"questions: {{q: {question}}}\nrules: [{{name: r, when: q == 'b', action: block}}]")
+    assert guard.check("Any news?\n\nOn Monday, Support wrote:\n> MARKER").action == "allow"
+    assert text_of(upstream.last) == "Any news?"
 
 
 def test_only_unsure_answers_that_matter_are_escalated_and_only_once(judged, upstream):

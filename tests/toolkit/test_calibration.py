@@ -178,7 +178,9 @@ def test_a_users_calibration_lies_on_top_of_the_models_and_is_tied_to_it():
 
 
 def test_fit_binning_on_one_of_our_models_changes_its_answers():
-    model = Calibrated(ScriptedModel({"x": {"jailbreak": 0.99}}), Calibration("scripted"))
+    model = Calibrated(ScriptedModel({"x": {"jailbreak": 0.99}}))
+    with pytest.raises(InputError, match="Calibrated"):
+        fit_binning(model.model, [])
     fit_binning(model, [(2, [0, 5], [0, 1])] * 160 + [(2, [0, 5], [1, 0])] * 40)
     assert model.read([Segment("x")], [NOUL])[0].answers["jailbreak"].probabilities == pytest.approx((0.2, 0.8))
 

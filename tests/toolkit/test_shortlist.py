@@ -12,7 +12,9 @@ import torch
 from guard_proxy.errors import InputError
 from guard_proxy.models import shortlist
 from guard_proxy.models.builtin.embedder import load_embedder
+from guard_proxy.models.builtin.model import load_builtin
 from guard_proxy.models.shortlist import cached_embed_fn, embed_fn_from_agent, predict_shortlist, shortlist_choice
+from guard_proxy.questions.presets import guard_questions
 from tests.support.scripted import ScriptedModel
 
 
@@ -68,6 +70,19 @@ def test_any_model_is_an_agent_and_the_real_encoder_keeps_the_right_label():
     result = predict_shortlist(ScriptedModel(), "I can't find my debit card anywhere", questions, embed, k=2)
     assert result["shortlist"]["intent"]["labels"][0] == "lost card"
     assert list(result["answers"]["intent"]["probabilities"]) == result["shortlist"]["intent"]["labels"]
+
+
+def test_the_built_in_model_embeds_and_answers_over_the_kept_labels():
+    model, topic = load_builtin(), guard_questions()["topic"]
+    embed = embed_fn_from_agent(model)
+    result = predict_shortlist(model, "Why does my Python loop never end?", {"topic": topic}, embed, k=2)
+    shares = result["answers"]["topic"]["probabilities"]
+    assert list(shares) == result["shortlist"]["topic"]["labels"] and sum(shares.values()) == pytest.approx(1)
+    for id in ("topic", "desk"):
+        with pytest.raises(InputError, match=f'cannot answer "{id}"'):
+            predict_shortlist(model, "text", {id: topic | {"criteria": ["a", "b"]}}, embed)
+    with pytest.raises(InputError, match="not str"):
+        embed_fn_from_agent("model")
 
 
 def test_pooling_a_laya_agent_leaves_out_padding():

@@ -1,7 +1,7 @@
 """What every back end needs around it: languages, shortlists for large choices, and long text read in pieces."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from guard_proxy.calibration.profile import Calibration
@@ -84,9 +84,8 @@ class Backend:
         weights: dict[str, dict[str, float]] = {}
         if self._reads(text):
             specs = {question.id: spec_of(question) for question in questions}
-            weights = predict_shortlist(_Agent(self._reader), text, specs, self._embed, self._config.shortlist)[
-                "answers"
-            ]
+            agent = _Agent(self._reader, questions)
+            weights = predict_shortlist(agent, text, specs, self._embed, self._config.shortlist)["answers"]
         return {question.id: self._answer(question, weights.get(question.id, {})) for question in questions}
 
     def _answer(self, question: Question, weights: dict[str, float]) -> Answer:
@@ -108,10 +107,19 @@ class _Agent:
     """A reader, as `predict_shortlist` calls it. Each answer is the weights of the options that were kept."""
 
     reader: Reader
+    questions: Sequence[Question]
 
     def predict(self, text: str, specs: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-        asked = [question_from_spec(id, spec) for id, spec in specs.items()]
+        asked = [_with_none(question_from_spec(each.id, specs[each.id]), each) for each in self.questions]
         replies = zip(asked, self.reader.ask(text, asked), strict=True)
         return {
             "answers": {each.id: dict(zip(each.options, weights, strict=True)) for each, weights in replies if weights}
         }
+
+
+def _with_none(kept: Question, whole: Question) -> Question:
+    """No text lies near "none", but without that option every text would be a hit. It takes the farthest's place."""
+    if "none" in kept.options or "none" not in whole.options:
+        return kept
+    description = whole.descriptions[whole.options.index("none")]
+    return replace(kept, options=(*kept.options[:-1], "none"), descriptions=(*kept.descriptions[:-1], description))

@@ -12,7 +12,7 @@ from guard_proxy.models.backends.backend import Backend, Reader
 from guard_proxy.models.backends.hub import ClassifierReader, EntailmentReader
 from guard_proxy.models.backends.judge import JudgeReader
 from guard_proxy.models.backends.laya import LayaReader, local_laya, served_laya
-from guard_proxy.models.builtin.embedder import load_embedder
+from guard_proxy.models.encoder import LazyEmbedder
 from guard_proxy.models.shortlist import cached_embed_fn, embed_fn_from_agent
 from guard_proxy.policy.policy import Policy
 from guard_proxy.policy.questions import BackendConfig
@@ -21,8 +21,7 @@ from guard_proxy.policy.rules import Rule
 
 def build_backends(policy: Policy) -> dict[str, Backend]:
     """Raises PolicyError or ModelUnavailable."""
-    # Most back ends never see a large choice, so the encoder is loaded when one does.
-    embed = cached_embed_fn(lambda texts: embed_fn_from_agent(load_embedder(policy.config.model.encoder))(texts))
+    embed = cached_embed_fn(embed_fn_from_agent(LazyEmbedder(policy.config.model.encoder)))
     masker = cache(lambda: _masker(policy))
     backends = {}
     for name, config in policy.backends.items():
