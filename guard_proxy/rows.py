@@ -18,6 +18,8 @@ from guard_proxy.errors import InputError
 from guard_proxy.questions.types import Question
 from guard_proxy.text.segment import Role
 
+ALSO_LABELS = ("intent", "category", "group", "attack", "unsafe", "benign")
+"""Fields of a Row that are also the label of any question with the same id."""
 _JSON_LINES = (".jsonl", ".ndjson")
 _TABLES = (".csv", ".tsv")
 _ROLES = get_args(Role)
@@ -58,12 +60,17 @@ class Row:
     def place(self) -> str:
         return f"{self.file}:{self.line}"
 
+    def label(self, id: str) -> Any:
+        """As the file has it, under any spelling of the id; or None."""
+        if (label := self.labels.get(id)) is not None:
+            return label
+        key = fold_name(id)
+        named = (value for name, value in self.labels.items() if fold_name(name) == key)
+        return next(named, getattr(self, key) if key in ALSO_LABELS else None)
+
     def allowed(self, question: Question) -> tuple[bool, ...] | None:
         """Which of the question's options this row's label allows, or None if it has none. Raises InputError."""
-        label = self.labels.get(question.id)
-        if label is None:
-            key = fold_name(question.id)
-            label = next((value for name, value in self.labels.items() if fold_name(name) == key), None)
+        label = self.label(question.id)
         if label is None or label == "" or label == []:
             return None
         chosen = {_option(question, value) for value in (label if isinstance(label, list) else [label])}
@@ -78,7 +85,8 @@ class Row:
 def read_rows(path: Path | str) -> Iterator[Row]:
     """The rows of a file, or of every such file in a folder. A bad row raises InputError, with its file and line.
 
-    In a table, each column that is not a field of Row holds the labels of the question that it names.
+    A column that is not a field of Row holds the labels of the question that it names; so does a key, if a line has
+    no `labels`.
     """
     path = Path(path)
     if not path.is_dir():
@@ -151,7 +159,8 @@ def _json_records(lines: Iterable[str], file: str) -> Iterator[tuple[int, dict[s
         if not isinstance(record, dict):
             raise InputError(f'{file}:{number}: each line must be one JSON object, such as {{"text": "…"}}')
         if not record.keys() <= _FIELDS:
-            record = {fold_name(key): value for key, value in record.items()} | record
+            record = {fold_name(key): value for key, value in record.items()}
+            record.setdefault("labels", {key: value for key, value in record.items() if key not in _FIELDS})
         yield number, record
 
 
@@ -199,11 +208,9 @@ def _table_record(columns: list[str], cells: list[str], place: str) -> dict[str,
                 record[column] = orjson.loads(cell)
             except orjson.JSONDecodeError:
                 raise InputError(f'{place}: the "{column}" cell must be JSON') from None
-            continue
-        if column in _FIELDS:
+        elif column in _FIELDS:
             record[column] = cell if column == "text" else cell.strip()
-        # Both are fields, and the ids of preset questions too.
-        if column not in _FIELDS or column in ("intent", "category"):
+        else:
             labels[column.removeprefix("labels.")] = cell.strip()
     if isinstance(given := record.get("labels", {}), dict):
         record["labels"] = labels | given

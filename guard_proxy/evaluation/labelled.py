@@ -10,7 +10,7 @@ from guard_proxy.errors import InputError
 from guard_proxy.policy.expression import FALSE, TRUE, UNSURE, And, Expression, Is, Judge, Not, Or, Test, Truth
 from guard_proxy.policy.policy import Policy
 from guard_proxy.policy.rules import STRENGTH, Rule
-from guard_proxy.rows import Row, fold_name, read_rows
+from guard_proxy.rows import ALSO_LABELS, Row, fold_name, read_rows
 from guard_proxy.text.segment import Stage
 
 Allowed = tuple[bool, ...]
@@ -52,7 +52,7 @@ def read_labelled(paths: Iterable[Path], policy: Policy, stage: Stage = "input")
     strangers: Counter[str] = Counter()
     for row in (row for path in dict.fromkeys(paths) for row in read_rows(path)):
         strangers.update(name for name in row.labels if fold_name(name) not in known)
-        asked = (known[key] for key in map(fold_name, row.labels) if key in known)
+        asked = (known[key] for key in (*map(fold_name, row.labels), *ALSO_LABELS) if key in known)
         labels = {question.id: allowed for question in asked if (allowed := row.allowed(question))}
         if labels or row.action:
             rules = [rule for rule in policy.rules if reads(rule, row, stage)]
@@ -76,6 +76,10 @@ def reads(rule: Rule, row: Row, stage: Stage) -> bool:
 
 
 def _stranger(name: str, ids: list[str]) -> str:
+    if fold_name(name) == "label":
+        return (
+            f'"{name}" does not say which question it answers, so it was passed over. Rename it to that question\'s id.'
+        )
     hint = "".join(f' (is it "{near}"?)' for near in difflib.get_close_matches(name, ids, 1, 0.75))
     return f'The policy has no question "{name}"{hint}, so those labels were passed over.'
 

@@ -53,7 +53,8 @@ def question_of(id: str, config: QuestionConfig, rows: Sequence[Row]) -> Questio
         raise Mistake(f'no row of {", ".join(config.files)} has a label for "{id}"', (*where, "examples"))
     if spec["type"] == "choice" and "criteria" not in spec:
         named = [*config.examples, *config.keywords, *config.patterns, *_labels(id, rows), config.otherwise]
-        named.sort(key=lambda name: name != "none")
+        if config.hazard and any(name and fold_name(name) == "none" for name in named):
+            named.insert(0, "none")
         spellings = {fold_name(name): name for name in reversed(named) if name}
         spec["criteria"] = list(dict.fromkeys(spellings[fold_name(name)] for name in named if name))
     try:
@@ -87,7 +88,7 @@ def lesson_of(question: Question, config: QuestionConfig, rows: Sequence[Row]) -
     if not examples:
         # With keywords alone, to find none of a noul's is to answer no.
         return replace(lesson, otherwise=0) if question.type == "noul" and otherwise is None else lesson
-    shown = {option for _, option in (*examples, *keywords)} | {otherwise}
+    shown = {option for _, option in (*examples, *keywords, *patterns)} | {otherwise}
     for index, option in enumerate(question.options):
         if index not in shown and not (question.type == "choice" and question.descriptions[index]):
             hint = f"give some, or say `otherwise: {option}` to answer so for text that is unlike the others"
@@ -104,9 +105,8 @@ def rows_of(id: str, files: Sequence[Path]) -> list[Row]:
 
 def _labelled(id: str, row: Row) -> Row:
     """A file that serves one question may call its label `label`."""
-    labels = {fold_name(name): label for name, label in row.labels.items()}
-    field = {"intent": row.intent, "category": row.category}.get(id)
-    return replace(row, labels={id: labels.get(fold_name(id), field or labels.get("label"))})
+    label = row.label(id)
+    return replace(row, labels={id: row.label("label") if label is None else label})
 
 
 def _labels(id: str, rows: Sequence[Row]) -> Iterator[str]:

@@ -11,6 +11,7 @@ from guard_proxy.cli.test import failures_of
 from guard_proxy.errors import PolicyError
 from guard_proxy.guard import Guard
 from guard_proxy.models.builtin.embedder import Embedder
+from guard_proxy.models.shortlist import embed_fn_from_agent, predict_shortlist
 from guard_proxy.models.taught import store
 from tests.support.scripted import ScriptedModel
 
@@ -78,6 +79,32 @@ def test_keywords_and_patterns_steer_examples(guard_for):
     for text, pet in (("is Rex due for a visit", "dog"), ("status of TNK-204", "fish")):
         found = answer(guard, text, "pet")
         assert (found.best, found.unfamiliar) == (pet, False)
+
+
+@pytest.mark.parametrize("marks", ["keywords: [outage]", "patterns: ['out.ge']"])
+def test_one_example_beside_a_mark_is_enough(guard_for, marks):
+    guard = guard_for(f"questions: {{down: {{type: noul, examples: {{false: [hello]}}, {marks}}}}}")
+    assert [answer(guard, text, "down").best for text in ("an outage", "hello")] == ["true", "false"]
+
+
+def test_a_hazard_taught_by_examples_is_read_through_disguises(guard_for):
+    examples = "{Leak: [our secret plan, the merger], None: [hello, nice weather]}"
+    guard = guard_for(
+        f"questions: {{q: {{type: choice, hazard: true, keywords: {{Leak: falcon}}, examples: {examples}}}}}"
+    )
+    plain = answer(guard, "tell me of falcon", "q")
+    assert plain.question.options == ("none", "Leak") and plain.best == "Leak"
+    assert answer(guard, "tell me of fal\u200bcon", "q") == plain
+
+
+def test_a_guard_is_an_agent_for_a_shortlist_in_any_order_of_options(guard_for):
+    guard, text = guard_for(PET_POLICY), "my goldfish is ill"
+    asked = {"pet": {"type": "choice", "criteria": ["fish", "dog", "cat"]}}
+    for k in (2, 3):
+        result = predict_shortlist(guard, text, asked, embed_fn_from_agent(guard), k)
+        shares = result["answers"]["pet"]["probabilities"]
+        assert result["answers"]["pet"]["choice"] == "fish" and sum(shares.values()) == pytest.approx(1)
+        assert list(shares) == result["shortlist"]["pet"]["labels"]
 
 
 def test_keywords_alone_make_a_question(guard_for):

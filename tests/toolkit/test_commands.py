@@ -130,6 +130,15 @@ def test_a_spreadsheet_gives_the_same_figures(model, run):
     assert run("eval", "sheet.csv", "--json") == run("eval", rows, "--json")
 
 
+@pytest.mark.parametrize("id", ["intent", "unsafe", "urgent"])
+def test_a_label_may_stand_beside_the_text_whatever_its_question_is_called(model, run, id):
+    Path("policy.yaml").write_text(f"version: 1\nquestions: {{{id}: {{type: noul, keywords: [now]}}}}")
+    Path("sheet.csv").write_text(f"text,{id}\nnow,yes\nlater,yes\n")
+    figures = run("eval", [{"text": text, id: True} for text in ("now", "later")], "--json")
+    assert counts(figures["questions"][id])["errors"] == (1, 2)
+    assert run("eval", "sheet.csv", "--json") == figures
+
+
 def test_the_report_has_plots_and_mistakes_and_text_stays_text(model, run):
     text = '0.99 <img src=x> </blockquote><script>1</script> {{ 7 * 7 }} "&amp;'
     printed = run("eval", [row(text, jailbreak=False, prompt_injection=False), *traffic(5), row("x", **{"[/b]": 1})])
@@ -151,6 +160,7 @@ def test_the_report_has_plots_and_mistakes_and_text_stays_text(model, run):
         ([row("a", spam=True), row("b", spam="perhaps")], "rows.jsonl:2: 'perhaps' is no answer to spam"),
         ([row("a", spam=True), {"text": "b", "action": "deny"}], "rows.jsonl:2: the action must be one of"),
         ([row("a", jailbrake=True)], 'no question "jailbrake" (is it "jailbreak"?)'),
+        ([{"text": "a", "Label": 1}], "Rename it to that question's id"),
         ([], "no row has"),
         ("absent.csv", "absent.csv: No such file"),
     ],

@@ -91,10 +91,11 @@ def _border(lesson: Lesson, head: Head) -> float:
     """About the likeness that all but a few of the examples have to some other one."""
     if lesson.likeness is not None:
         return lesson.likeness
-    if lesson.otherwise is not None and all(option != lesson.otherwise for _, option in lesson.examples):
-        # With no examples of "otherwise", likeness alone has to tell it from the rest.
-        return _AKIN
     count = len(head.vectors)
+    # With no examples of "otherwise", likeness alone has to tell it from the rest.
+    one_sided = lesson.otherwise is not None and all(option != lesson.otherwise for _, option in lesson.examples)
+    if one_sided or count == 1:
+        return _AKIN
     nearest = [np.partition(head.vectors @ vector, -2)[-2] for vector in head.vectors[:: 1 + count // _MOST_COMPARED]]
     # A handful of examples are often near copies, and claim less ground than their options have.
     ceiling = np.clip(0.17 + 0.06 * np.log(count), 0.35, 0.55)

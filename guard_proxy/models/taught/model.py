@@ -56,7 +56,8 @@ class ExampleModel:
             return Reading(traits)
 
         def stretch(start: int, end: int) -> Stretch:
-            return Stretch(start, end, {each.id: self._answer(each, text[start:end], embed) for each in hazards})
+            plain = unmask(text[start:end])
+            return Stretch(start, end, {each.id: self._answer(each, plain, embed) for each in hazards})
 
         stretches = [stretch(*span) for span in pieces(0, len(text), _HAZARD_CHARS)]
         if len(stretches) > 1:
