@@ -11,6 +11,8 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from guard_proxy.entities.finders import Finders
+from guard_proxy.entities.finding import Finding
+from guard_proxy.entities.repeats import doubtful_values
 from guard_proxy.log.blocks import Blocks, Notes
 from guard_proxy.log.entry import SECOND, Detail, Kept, LoggedPart, LoggedRule, Shape, Summary
 from guard_proxy.log.excerpt import Excerpt
@@ -55,19 +57,20 @@ class Draft(NamedTuple):
     answers: bytes
     excerpts: dict[int, Excerpt]
     """By part."""
+    values: dict[str, Finding]
+    """Those that their context gave away in any part, kept or not. They are masked wherever else they stand."""
 
     @property
     def weight(self) -> int:
         """About how many bytes it holds."""
-        held = sum(2 * len(excerpt.around) + 150 * len(excerpt.masks or ()) for excerpt in self.excerpts.values())
-        return 1500 + 500 * len(self.detail.parts) + len(self.answers) + held
+        held = sum(2 * len(excerpt.around) + 150 * len(excerpt.findings or ()) for excerpt in self.excerpts.values())
+        return 1500 + 500 * len(self.detail.parts) + len(self.answers) + held + 4 * sum(map(len, self.values))
 
     def finish(self) -> Entry:
         parts, rules, texts, start = self.detail.parts, self.detail.rules, [], 0
-        for index, excerpt in self.excerpts.items():
-            excerpt = excerpt.searched(lambda text: self.drafter.finders.find(text))
+        for index, excerpt in self._masked().items():
             texts.append(text := _storable(excerpt.text))
-            cuts = excerpt.start > 0, excerpt.end < parts[index].chars
+            cuts = excerpt.start > 0, excerpt.origin + excerpt.end < parts[index].chars
             parts[index] = parts[index]._replace(kept=Kept(start, start + len(text), *cuts, bool(excerpt.masks)))
             for number, rule in enumerate(rules):
                 if rule.part == index and rule.stretch and (span := excerpt.locate(rule.stretch)):
@@ -76,6 +79,16 @@ class Draft(NamedTuple):
         setup = self.drafter.setup
         summary = Summary._make((*self.summary[:-1], setup.id))
         return Entry(summary, self.detail.dump(), self.answers, "\n".join(texts) if texts else None, setup)
+
+    def _masked(self) -> dict[int, Excerpt]:
+        searched = {
+            index: each._replace(findings=self.drafter.finders.find(each.around))
+            for index, each in self.excerpts.items()
+            if each.findings is None
+        }
+        found = ((each.around, finding) for each in searched.values() for finding in each.findings or ())
+        values = self.values | doubtful_values(found)
+        return {index: each.with_repeats(values) for index, each in (self.excerpts | searched).items()}
 
 
 class Drafter:
@@ -127,7 +140,10 @@ class Drafter:
             {name: usage[name] for name in _USAGE if type(usage.get(name)) is int and 0 <= usage[name] < 2**40},
         )
         excerpts = {numbers[index]: excerpt for index, excerpt in self._excerpts(read, ranked, focus)}
-        return Draft(self, _summary(decision, outcome, rules, bool(excerpts)), detail, answers.tobytes(), excerpts)
+        found = ((segment.text, finding) for segment, evidence in read for finding in evidence.findings or ())
+        values = doubtful_values(found) if self._config.text == "redacted" else {}
+        summary = _summary(decision, outcome, rules, bool(excerpts))
+        return Draft(self, summary, detail, answers.tobytes(), excerpts, values)
 
     def _part(self, segment: Segment, evidence: Evidence, blocks: "array[float]") -> LoggedPart:
         block, notes = None, Notes("", {})

@@ -30,8 +30,8 @@ def add_exception(path: Path, row: dict[str, Any]) -> None:
     try:
         with open(path, "a+b", buffering=0, opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             size = file.seek(0, os.SEEK_END)
-            unfinished = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
-            line = (b"\n" if unfinished else b"") + orjson.dumps(row) + b"\n"
+            file.seek(max(0, size - 1))
+            line = (b"" if file.read(1) in b"\n" else b"\n") + orjson.dumps(row) + b"\n"
             if file.write(line) < len(line):
                 file.truncate(size)  # Half a row would keep the policy from loading.
                 raise InputError(f"cannot add to {path}: the disk is full")

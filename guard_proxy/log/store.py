@@ -12,7 +12,7 @@ from guard_proxy.log.schema import DECISION_TABLES
 
 DAY = 24 * tallies.HOUR
 _EXPIRED_AT_ONCE = 2000
-_SPREAD = 100_000
+_SPREAD = SECOND // 100
 
 
 def write(database: Database, entries: Sequence[Entry], lost: int = 0, now: float = 0, again: bool = False) -> None:
@@ -20,14 +20,17 @@ def write(database: Database, entries: Sequence[Entry], lost: int = 0, now: floa
     if again and entries:
         first = entries[0].summary
         found = "SELECT 1 FROM guard_decisions WHERE id = ? AND at BETWEEN ? AND ?"
-        if database.value(found, [first.id, first.at, first.at + _SPREAD]):
+        if database.value(found, [first.id, first.at, first.at + 2 * _SPREAD]):
             return
     try:
         _insert(database, entries, lost, now)
     except Conflict:
-        # Two decisions of the same instant are moved apart, by less than any clock here is good for.
-        moved = [entry.summary._replace(at=entry.summary.at + random.randrange(_SPREAD)) for entry in entries]
-        _insert(database, [entry._replace(summary=row) for entry, row in zip(entries, moved, strict=True)], lost, now)
+        # A coarse clock gives many decisions the same instant. They move apart in order, and away from other writers'.
+        moved = [
+            entry._replace(summary=entry.summary._replace(at=entry.summary.at + shift))
+            for shift, entry in enumerate(entries, random.randrange(_SPREAD))
+        ]
+        _insert(database, moved, lost, now)
 
 
 def _insert(database: Database, entries: Sequence[Entry], lost: int, now: float) -> None:

@@ -93,6 +93,14 @@ def test_a_cut_through_a_secret_leaves_none_of_it(on_disk, policy):
         assert row.text.endswith("<CARD>") and "4" not in row.text
 
 
+@pytest.mark.parametrize("policy", [RULES, NO_FINDERS], ids=["found already", "found by the log"])
+def test_a_value_that_its_context_gave_away_is_masked_where_it_stands_bare(on_disk, policy):
+    (row,) = logged(
+        on_disk, [chat("DB_PASSWORD=tr0ub4dor&3xq", "So it is tr0ub4dor&3xq then", "Yes")], guard_for(policy)
+    )
+    assert "So it is <" in row.text and b"tr0ub4dor" not in on_the_disk(on_disk)
+
+
 def test_of_a_long_text_the_stretch_that_fired_is_kept(on_disk):
     (row,) = logged(on_disk, ["Plain prose. " * 20_000 + "MARKER" + " More prose." * 20_000])
     kept = row.detail.parts[0].kept
@@ -119,7 +127,8 @@ def test_any_text_can_be_stored(config):
 
 
 def test_decisions_of_the_same_instant_are_all_kept(config):
-    assert len(logged(config, ["a", "b", "c"], time=time.time())) == 3
+    texts = [f"text {number}" for number in range(1000)]
+    assert sorted(row.text for row in logged(config, texts, time=time.time())) == sorted(texts)
 
 
 @given(st.lists(st.integers(0, 60), min_size=2, max_size=8, unique=True), st.integers(0, 59), st.integers(5, 70))
