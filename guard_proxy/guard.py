@@ -85,7 +85,8 @@ class Guard:
         self._queue: Queue = before._queue if before and before._queue.config == config.queue else Queue(config.queue)
         self._tally: _Tally = before._tally if before else _Tally()
         self._scans_fast = not (policy.entities.ner or policy.entities.examples)
-        self._gatherer = Gatherer(policy, self.thresholds, self.model, self.finders, comparers(policy), self._cache)
+        similar = comparers(policy, self.finders)
+        self._gatherer = Gatherer(policy, self.thresholds, self.model, self.finders, similar, self._cache)
 
     @classmethod
     def from_policy(cls, path: Path | str | None = None, model: Model | None = None) -> "Guard":

@@ -15,7 +15,6 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from guard_proxy.entities.config import EntitiesConfig
 from guard_proxy.entities.finders import Finders
 from guard_proxy.errors import InputError, PolicyError
 from guard_proxy.rows import read_rows
@@ -32,7 +31,6 @@ _LONGEST_VALUE, _MOST_VALUE_WORDS = 120, 5
 
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _TOKEN = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+|\S")
-_MASK = re.compile(r"<[A-Z][A-Z_]+>")
 _PUNCTUATION = frozenset(".,;:!?'\"’‘“”()-–—…。、¿¡")
 
 
@@ -59,7 +57,7 @@ class _Words(NamedTuple):
 class Similar:
     """Safe to share between threads. A file that does not exist yet has no rows. Raises PolicyError."""
 
-    def __init__(self, path: Path, embedder: Embeds) -> None:
+    def __init__(self, path: Path, embedder: Embeds, finders: Finders) -> None:
         texts = _texts(path)
         self._embedder = embedder
         self._rows = list(dict.fromkeys(map(_Words.of, texts)))
@@ -69,8 +67,8 @@ class Similar:
             for word in row.vocabulary:
                 self._holders.setdefault(word, []).append(index)
         self._short = [index for index, row in enumerate(self._rows) if len(row.vocabulary) <= MOST_WORDS]
-        self._masks = frozenset(mask for text in texts for mask in _MASK.findall(text))
-        self._finders = Finders(EntitiesConfig.model_validate({})) if self._masks else None
+        self._finders = finders
+        self._masked_kinds = {kind for kind in finders.config.kinds if any(mask_of(kind) in text for text in texts)}
         self._longest = 4 * max(map(len, texts), default=0) + 1000
 
     def matches(self, text: str) -> bool:
@@ -80,11 +78,11 @@ class Similar:
 
     def _masked(self, text: str) -> str:
         """`<EMAIL>` in a row stands for any address, but not for a sentence that is dressed as one."""
-        findings = self._finders.find(text) if self._finders else ()
+        findings = self._finders.find(text) if self._masked_kinds else ()
         edits = [
             Edit(0, found.start, found.end, mask_of(found.kind), "redact")
             for found in findings
-            if mask_of(found.kind) in self._masks and _is_brief(text[found.start : found.end])
+            if found.kind in self._masked_kinds and _is_brief(text[found.start : found.end])
         ]
         return edited(text, edits)
 

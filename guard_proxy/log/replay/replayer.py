@@ -88,7 +88,7 @@ class Replayer:
 
     @cached_property
     def _similar(self) -> dict[Path, Similar]:
-        return comparers(self._policy)
+        return comparers(self._policy, self._guard.finders)
 
     def replay(self, rows: Sequence[Stored]) -> Iterator[tuple[Detail, Result]]:
         """Each one's detail is only half decoded: its parts and rules are still plain lists."""
