@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from guard_proxy.errors import InputError, ModelUnavailable
 from guard_proxy.server.proxy_exchange import Call, Exchange
+from guard_proxy.server.refusal import refusal_of
 from guard_proxy.upstream.messages import Headers, UpstreamReply
-from guard_proxy.wire.body import TooLarge, UnsupportedEncoding, dump
+from guard_proxy.wire.body import dump
 from guard_proxy.wire.dialect import Dialect
 
 _OF_THE_BYTES = frozenset({"content-length", "content-encoding", "transfer-encoding"})
-_STATUSES = {TooLarge: (413, "request_too_large"), UnsupportedEncoding: (415, "unsupported_encoding")}
 
 
 async def exchanged(exchange: Exchange, call: Call) -> UpstreamReply:
@@ -20,11 +20,8 @@ async def exchanged(exchange: Exchange, call: Call) -> UpstreamReply:
 
 
 def refusal(dialect: Dialect, error: InputError | ModelUnavailable) -> UpstreamReply:
-    if isinstance(error, ModelUnavailable):
-        message = f"the guard could not screen this, so it went no further: {error}"
-        return error_reply(dialect, 503, message, "guard_unavailable", [("retry-after", "1")])
-    status, code = _STATUSES.get(type(error), (400, "invalid_request"))
-    return error_reply(dialect, status, str(error), code)
+    refused = refusal_of(error)
+    return error_reply(dialect, refused.status, refused.message, refused.code, refused.headers.items())
 
 
 def error_reply(

@@ -19,6 +19,7 @@ from guard_proxy.policy.decision import Decision
 from guard_proxy.replies import ReplyBlocked, ReplyScreen
 from guard_proxy.server.proxy_exchange import block_message
 from guard_proxy.server.proxy_relay import Relay
+from guard_proxy.server.refusal import refusal_of
 from guard_proxy.server.sidecar.litellm_inputs import Inputs, Unwritable, View
 from guard_proxy.text.segment import Submission
 from guard_proxy.upstream.messages import UpstreamReply
@@ -63,10 +64,9 @@ class GuardProxyGuardrail(CustomGuardrail):
                 changed = await self._reply(given, request_data, logging_obj)
         except (ReplyBlocked, Unwritable) as block:
             raise self._blocked(str(block), request_data) from None
-        except InputError as error:
-            raise self._refused(str(error), 400) from None
-        except ModelUnavailable as error:
-            raise self._refused(f"guard-proxy could not screen this: {error}", 503) from error
+        except (InputError, ModelUnavailable) as error:
+            refusal = refusal_of(error)
+            raise self._refused(refusal.message, refusal.status) from None
         return inputs | changed  # type: ignore[no-any-return]
 
     async def async_post_call_streaming_iterator_hook(

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from starlette.requests import Request
 
-from guard_proxy.errors import ModelUnavailable, Overloaded
 from guard_proxy.guard import Guard
 from guard_proxy.log.writer import DecisionLog
 from guard_proxy.models.protocol import Model
@@ -22,7 +21,6 @@ from guard_proxy.server.live import Live, Parts
 from guard_proxy.server.load import Load, current_visit
 from guard_proxy.server.metrics import Metrics
 from guard_proxy.server.outcome import Outcome
-from guard_proxy.server.refusal import Refusal, overloaded
 from guard_proxy.server.settings import Settings
 from guard_proxy.server.store import RedisStore
 from guard_proxy.text.segment import Submission
@@ -73,51 +71,32 @@ class Context:
     async def admit(self, request: Request) -> str | None:
         """The name of the client's key, if the server has keys. Raises Refusal."""
         parts = self._live.parts
-        try:
-            key = parts.keys.identify(request.headers)
-            self.load.check_room(parts.guard.policy.limits)
-            await parts.rates.take_request(key)
-        except Refusal as refusal:
-            raise self._noted(refusal) from None
+        key = parts.keys.identify(request.headers)
+        self.load.check_room(parts.guard.policy.limits)
+        await parts.rates.take_request(key)
         return key
 
     async def body(self, request: Request) -> bytes:
         """Raises Refusal."""
-        try:
-            body = await self.load.read_body(request, self.guard.policy.limits)
-        except Refusal as refusal:
-            raise self._noted(refusal) from None
+        body = await self.load.read_body(request, self.guard.policy.limits)
         if visit := current_visit.get():
             visit.parts = self._live.parts
         return body
 
     async def decide(self, submission: Submission, all_answers: bool = False) -> Decision:
-        """Raises Refusal."""
+        """Raises Refusal or ModelUnavailable."""
         return (await self.decide_batch([submission], all_answers))[0]
 
     async def decide_batch(self, submissions: Sequence[Submission], all_answers: bool = False) -> list[Decision]:
-        """For the submissions of one client. Raises Refusal."""
+        """For the submissions of one client. Raises as `decide` does."""
         if submissions and self._live.parts.rates.token_limit(submissions[0].key):
             await self.spend(submissions[0].key, sum(submission.tokens for submission in submissions))
-        try:
-            with self.tracing.screening() if self.tracing else nullcontext():
-                return await self.guard.adecide_batch(submissions, all_answers)
-        except ModelUnavailable as error:
-            raise self.unavailable(error) from error
+        with self.tracing.screening() if self.tracing else nullcontext():
+            return await self.guard.adecide_batch(submissions, all_answers)
 
     async def spend(self, key: str | None, tokens: int) -> None:
         """Count tokens against a key's rate, as `decide` does. Raises Refusal."""
-        try:
-            await self._live.parts.rates.take_tokens(key, tokens)
-        except Refusal as refusal:
-            raise self._noted(refusal) from None
-
-    def unavailable(self, error: ModelUnavailable) -> Refusal:
-        """The 503 for a model that failed or is overloaded, already logged and counted."""
-        if isinstance(error, Overloaded):
-            return self._noted(overloaded(str(error)))
-        message = f"the request could not be screened: {error}"
-        return self._noted(Refusal(503, "guard_unavailable", message, {"retry-after": "1"}))
+        await self._live.parts.rates.take_tokens(key, tokens)
 
     def record(
         self,
@@ -204,13 +183,6 @@ class Context:
             self.sample()
             await asyncio.sleep(_TICK_SECONDS)
             await self._live.refresh()
-
-    def _noted(self, refusal: Refusal) -> Refusal:
-        self.metrics.refusals.labels(refusal.code).inc()
-        level = logging.ERROR if refusal.code == "guard_unavailable" else logging.WARNING
-        fields = {"event": "refusal", "status": refusal.status, "code": refusal.code}
-        logger.log(level, "refused with %d: %s", refusal.status, refusal.message, extra={"fields": fields})
-        return refusal
 
     def _report_drift(self) -> None:
         share = f"a rule was unsure in {self._drift.share:.0%} of recent decisions"

@@ -1,14 +1,17 @@
 """Errors of our own, in the shape that the caller's SDK can read."""
 
+import logging
+
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from guard_proxy.errors import InputError, ModelUnavailable
-from guard_proxy.server.refusal import Refusal
-from guard_proxy.wire.body import TooLarge, UnsupportedEncoding
+from guard_proxy.server.refusal import Refusal, refusal_of
 from guard_proxy.wire.dialect import Dialect
 from guard_proxy.wire.dialects import DIALECTS
+
+logger = logging.getLogger(__name__)
 
 
 def dialect_of(request: Request) -> Dialect:
@@ -19,6 +22,12 @@ def dialect_of(request: Request) -> Dialect:
 
 async def error_response(request: Request, error: Exception) -> Response:
     refusal = _as_refusal(request, error)
+    request.app.state.context.metrics.refusals.labels(refusal.code).inc()
+    # The other messages may quote the client's path, or the names of its fields.
+    cause = refusal.message if isinstance(error, Refusal | ModelUnavailable) else refusal.code
+    level = logging.ERROR if refusal.code in ("guard_unavailable", "internal_error") else logging.WARNING
+    fields = {"event": "refusal", "status": refusal.status, "code": refusal.code}
+    logger.log(level, "refused with %d: %s", refusal.status, cause, extra={"fields": fields})
     body = dialect_of(request).error(refusal.status, refusal.message, refusal.code)
     return JSONResponse(body, refusal.status, refusal.headers)
 
@@ -28,15 +37,8 @@ def _as_refusal(request: Request, error: Exception) -> Refusal:
     match error:
         case Refusal():
             return error
-        case ModelUnavailable():
-            refusal: Refusal = request.app.state.context.unavailable(error)
-            return refusal
-        case TooLarge():
-            return Refusal(413, "request_too_large", str(error))
-        case UnsupportedEncoding():
-            return Refusal(415, "unsupported_encoding", str(error))
-        case InputError():
-            return Refusal(400, "invalid_request", str(error))
+        case InputError() | ModelUnavailable():
+            return refusal_of(error)
         case HTTPException(status_code=404) if f"/v1{path}" in DIALECTS:
             return Refusal(404, "unknown_path", f"there is no {path}; end the client's base URL with /v1")
         case HTTPException(status_code=404) if path.removeprefix("/v1") in DIALECTS:

@@ -30,7 +30,7 @@ class Metrics:
         self._upstream = cache(
             histogram("upstream_seconds", "The upstream's time.", ["upstream"], buckets=_THEIR_SECONDS).labels
         )
-        self.refusals = counter("refusals", "Requests refused for a key, a limit or a failure.", ["code"])
+        self.refusals = counter("refusals", "Requests refused for a reason other than a rule.", ["code"])
         self.upstream_failures = counter("upstream_failures", "Attempts that failed or got 429 or 5xx.", ["upstream"])
         self.reloads = counter("policy_reloads", "Saved policies, taken or refused.", ["result"])
         self.cache_hits = RunningTotal(counter("cache_hits", "Segments answered from the cache."))

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from guard_proxy.errors import GuardProxyError
+from guard_proxy.errors import GuardProxyError, InputError, ModelUnavailable, Overloaded
+from guard_proxy.wire.body import TooLarge, UnsupportedEncoding
 
 
 class Refusal(GuardProxyError):
@@ -16,3 +17,16 @@ class Refusal(GuardProxyError):
 
 def overloaded(message: str) -> Refusal:
     return Refusal(503, "overloaded", message, {"retry-after": "1"})
+
+
+def refusal_of(error: InputError | ModelUnavailable) -> Refusal:
+    match error:
+        case Overloaded():
+            return overloaded(str(error))
+        case ModelUnavailable():
+            return Refusal(503, "guard_unavailable", f"the text could not be screened: {error}", {"retry-after": "1"})
+        case TooLarge():
+            return Refusal(413, "request_too_large", str(error))
+        case UnsupportedEncoding():
+            return Refusal(415, "unsupported_encoding", str(error))
+    return Refusal(400, "invalid_request", str(error))

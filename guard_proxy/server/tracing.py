@@ -16,6 +16,8 @@ _UNTRACED = ("/healthz", "/metrics", "/console")
 
 
 class Tracing:
+    """An exception's message, or that of its cause, may quote a prompt, so no span records one."""
+
     def __init__(self) -> None:
         resource = Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME", "guard-proxy")})
         self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
@@ -29,7 +31,6 @@ class Tracing:
         async def traced(scope: Scope, receive: Receive, send: Send) -> None:
             if scope["type"] != "http" or scope["path"].startswith(_UNTRACED):
                 return await app(scope, receive, send)
-            # An exception's message may quote a prompt, so none is recorded.
             with self._tracer.start_as_current_span(
                 scope["method"],
                 self._propagator.extract(Headers(scope=scope)),
@@ -50,7 +51,7 @@ class Tracing:
         return traced
 
     def screening(self) -> Span:
-        return self._tracer.start_span("guard.decide")
+        return self._tracer.start_span("guard.decide", record_exception=False, set_status_on_exception=False)
 
     def describe(self, fields: Mapping[str, object]) -> None:
         """Put a decision's log fields on the request's span."""

@@ -45,6 +45,17 @@ def test_a_failed_model_is_a_503_logged_as_an_error(caplog):
     assert [record.levelname for record in caplog.records if "out of order" in record.getMessage()] == ["ERROR"]
 
 
+def test_a_malformed_request_is_counted_and_logged_without_its_words(caplog):
+    with running_proxy(POLICY, ScriptedModel()) as proxy:
+        httpx2.post(f"{proxy}/v1/chat/completions", content=b'{"ana@example.com": 1, "ana@example.com": 2}')
+        httpx2.get(f"{proxy}/v1/ana@example.com")
+        assert [metric(proxy, "guard_refusals_total", code=code) for code in ("invalid_request", "unknown_path")] == [
+            1,
+            1,
+        ]
+    assert caplog.messages == ["refused with 400: invalid_request", "refused with 404: unknown_path"]
+
+
 def test_a_request_let_through_on_error_is_counted_and_logged_as_an_error(caplog):
     with running_proxy(f"{POLICY}\non_error: allow", Broken()) as proxy:
         assert chat(proxy).status_code == 200
@@ -63,23 +74,39 @@ def test_a_rise_in_abstentions_shows_as_drift(caplog):
     assert caplog.text.count("may have drifted") == 1
 
 
-def test_spans_join_the_clients_trace_and_the_upstream_joins_ours():
-    trace, parent = "a" * 32, "b" * 16
+class Quoting(ScriptedModel):
+    def read(self, segments, questions):
+        raise ValueError(f"cannot read {segments[0].text}")
+
+
+def traced_chat(model, headers=None):
+    """The reply, what the upstream got, and what the collector got."""
     with running_upstream() as collector, running_upstream() as upstream:
         collector.script(Raw(b""))
         env = {
             "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url.removesuffix("/v1"),
             "OTEL_EXPORTER_OTLP_COMPRESSION": "none",
         }
-        with running_proxy(POLICY, ScriptedModel(SCRIPT), env, upstream=upstream.url) as proxy:
-            reply = chat(proxy, "odd ana@example.com", {"traceparent": f"00-{trace}-{parent}-01"})
-        exported = b"".join(request.body for request in collector.requests)
+        with running_proxy(POLICY, model, env, upstream=upstream.url) as proxy:
+            reply = chat(proxy, "odd ana@example.com", headers)
+        return reply, upstream.requests, b"".join(request.body for request in collector.requests)
+
+
+def test_a_models_error_that_quotes_the_prompt_reaches_no_span_log_or_client(caplog):
+    reply, _, exported = traced_chat(Quoting())
+    assert reply.status_code == 503 and b"guard.decide" in exported
+    assert b"example.com" not in exported + reply.content + caplog.text.encode()
+
+
+def test_spans_join_the_clients_trace_and_the_upstream_joins_ours():
+    trace, parent = "a" * 32, "b" * 16
+    reply, (forwarded,), exported = traced_chat(ScriptedModel(SCRIPT), {"traceparent": f"00-{trace}-{parent}-01"})
     resources = ExportTraceServiceRequest.FromString(exported).resource_spans
     spans = {span.name: span for resource in resources for scope in resource.scope_spans for span in scope.spans}
     request = spans["POST /v1/chat/completions"]
     assert (request.trace_id.hex(), request.parent_span_id.hex()) == (trace, parent)
     assert spans["guard.decide"].parent_span_id == request.span_id
-    assert upstream.last.headers["traceparent"] == f"00-{trace}-{request.span_id.hex()}-01"
+    assert forwarded.headers["traceparent"] == f"00-{trace}-{request.span_id.hex()}-01"
     attributes = {each.key: each.value.string_value for each in request.attributes}
     assert (attributes["guard.action"], attributes["guard.id"]) == ("flag", reply.headers["x-guard-decision-id"])
     assert b"example.com" not in exported
