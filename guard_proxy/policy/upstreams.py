@@ -1,5 +1,6 @@
 """The policy's `upstreams` section: where allowed requests go."""
 
+import re
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -7,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, m
 
 ECHO = "echo"
 """The name of the built-in upstream, which answers when a policy has none."""
+
+_KEY_IN_QUERY = re.compile(r"(key|token|secret|code|sig|signature)=", re.IGNORECASE)
 
 
 class UpstreamConfig(BaseModel):
@@ -40,7 +43,8 @@ class UpstreamConfig(BaseModel):
     @property
     def holds_key(self) -> bool:
         """Whether whoever reaches us can spend a credential of ours. LiteLLM finds keys in the environment."""
-        return bool(self.api_key or self.headers or self.litellm)
+        in_query = _KEY_IN_QUERY.search(urlsplit(self.url or "").query)
+        return bool(self.api_key or self.headers or self.litellm or in_query)
 
     @field_validator("url")
     @classmethod

@@ -93,5 +93,6 @@ def _is_foreign_page(origin: str) -> bool:
         parts = urlsplit(origin)
     except ValueError:
         return True
-    # Desktop apps send origins such as app://chat, which no web page can.
-    return origin == "null" or (parts.scheme in ("http", "https") and not is_loopback(parts.hostname or ""))
+    # Desktop apps send origins such as app://chat and http://tauri.localhost, which no other site's page can.
+    local = is_loopback(host := parts.hostname or "") or host.endswith(".localhost")
+    return origin == "null" or (parts.scheme in ("http", "https") and not local)

@@ -68,6 +68,8 @@ class Live:
             if new is not None:
                 self.parts, self.error = new, None
                 self._metrics.reloads.labels("taken").inc()
+                for name in old.upstreams.configs:
+                    self._metrics.resting.labels(name).set(0)
                 logger.info("policy %s is in force (%s)", new.guard.policy.digest, new.guard.policy.source)
                 await _close_unused(old, new)
 
@@ -89,7 +91,7 @@ class Live:
         keys.check_exposure(self._settings.host)
         if old:
             keys.remember_retired(old.keys)
-        upstreams = Upstreams(policy.upstreams, keys.is_own, self._count_failure, self._connections)
+        upstreams = Upstreams(policy.upstreams, self._connections, keys.is_own, self._count_failure)
         store: LocalStore | RedisStore = self._local
         if old and old.guard.policy.limits.redis == policy.limits.redis:
             store = old.store

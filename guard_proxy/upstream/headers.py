@@ -28,12 +28,12 @@ def client_credentials(request: UpstreamRequest, is_own_key: Callable[[str], boo
 
 def going_up(request: UpstreamRequest, config: UpstreamConfig, credentials: Headers) -> Headers:
     """`credentials` are the client's, and empty unless they are to be forwarded."""
-    headers = {
-        # ASGI servers read header bytes as Latin-1, and aiohttp writes them as UTF-8.
-        name: value if value.isascii() else value.encode("latin-1", "replace").decode(errors="replace")
-        for name, value in _end_to_end(request.headers.items(), _NOT_UP)
-        if name not in CREDENTIALS and (credentials or name not in _ACCOUNT)
-    }
+    headers: dict[str, str] = {}
+    for name, given in _end_to_end(request.headers.items(), _NOT_UP):
+        if name not in CREDENTIALS and (credentials or name not in _ACCOUNT):
+            # ASGI servers read header bytes as Latin-1, and aiohttp writes them as UTF-8.
+            value = given if given.isascii() else given.encode("latin-1", "replace").decode(errors="replace")
+            headers[name] = f"{headers[name]}, {value}" if name in headers else value
     headers["accept-encoding"] = "identity"
     if request.body:
         # The body was screened as UTF-8 JSON, so the upstream must not be told to read it as anything else.

@@ -35,12 +35,12 @@ class Upstreams:
     def __init__(
         self,
         configs: Mapping[str, UpstreamConfig],
+        connections: Connections,
         is_own_key: Callable[[str], bool] = lambda key: False,
         on_failure: Callable[[str], None] = lambda name: None,
-        connections: Connections | None = None,
     ) -> None:
         self.configs = configs
-        self.connections = connections or Connections()
+        self._connections = connections
         self._is_own_key = is_own_key
         self._on_failure = on_failure
         self._upstreams = {
@@ -64,15 +64,12 @@ class Upstreams:
         now = time.monotonic()
         return [name for name, upstream in self._upstreams.items() if upstream.rest.resting(now)]
 
-    async def aclose(self) -> None:
-        await self.connections.aclose()
-
     def _sender(self, name: str, config: UpstreamConfig) -> Sender:
         if config.litellm:
             from guard_proxy.upstream.litellm import LiteLLMUpstream
 
             return LiteLLMUpstream(name, config)
-        return HttpUpstream(name, config, self.connections)
+        return HttpUpstream(name, config, self._connections)
 
     def _candidates(self, name: str, request: UpstreamRequest) -> list[_Upstream]:
         chosen = self._upstreams.get(name)

@@ -82,6 +82,17 @@ def test_holding_a_key_beyond_loopback_requires_one(upstream, env):
         pass
 
 
+def test_a_key_in_an_upstreams_url_is_held_too(upstream):
+    policy = "version: 1\nupstreams: {a: {url: '%s?%s'}}"
+    with running_proxy(policy % (upstream.url, "api-version=1"), ScriptedModel(), host="0.0.0.0") as url:
+        assert chat(url).status_code == 200
+    with (
+        pytest.raises(PolicyError, match="Set GUARD_PROXY_KEY"),
+        running_proxy(policy % (upstream.url, "v=1&subscription-key=held"), ScriptedModel(), host="0.0.0.0"),
+    ):
+        pass
+
+
 def test_beyond_loopback_is_allowed_with_a_key_or_with_nothing_to_spend(upstream):
     with running_proxy(HOLDS_KEY % upstream.url, ScriptedModel(), {"GUARD_PROXY_KEY": "k"}, host="0.0.0.0") as url:
         assert chat(url, headers={"x-guard-key": "k"}).status_code == 200
@@ -91,6 +102,7 @@ def test_beyond_loopback_is_allowed_with_a_key_or_with_nothing_to_spend(upstream
 
 def test_a_page_on_another_site_cannot_spend_a_held_key(upstream):
     origins = {"https://example.com": 403, "null": 403, "http://localhost:3000": 200, "app://chat": 200}
+    origins |= {"http://tauri.localhost": 200, "http://localhost.example.com": 403}
     with running_proxy(HOLDS_KEY % upstream.url, ScriptedModel()) as url:
         assert {origin: chat(url, headers={"origin": origin}).status_code for origin in origins} == origins
 

@@ -8,7 +8,7 @@ import pytest
 from guard_proxy.wire.chat import CHAT
 from tests.support.scripted import ScriptedModel
 from tests.support.servers import chat, metric, running_proxy, wait_for
-from tests.support.upstream import Says, running_upstream
+from tests.support.upstream import Raw, Says, running_upstream
 
 
 def blocking(word):
@@ -98,6 +98,17 @@ def test_a_reload_cuts_no_stream_and_keeps_rates_and_revoked_keys_private():
         both = {"x-guard-key": "key-a", "authorization": "Bearer key-b"}
         assert [chat(proxy, headers=both).status_code for _ in range(2)] == [200, 429]
         assert "authorization" not in upstream.last.headers
+
+
+def test_an_upstream_that_a_reload_removes_is_no_longer_reported_as_resting():
+    policy = "version: 1\nupstreams: {%s: {url: '%s', rest_after: 1}}"
+    with running_upstream() as upstream, running_proxy(policy % ("old", upstream.url), ScriptedModel()) as proxy:
+        upstream.script(Raw(b"{}", 500))
+        chat(proxy)
+        assert metric(proxy, "guard_upstream_resting") == 1
+        proxy.policy_file.write_text(policy % ("new", upstream.url))
+        wait_for(lambda: "new" in proxy.context.upstreams.configs)
+        assert metric(proxy, "guard_upstream_resting") == 0
 
 
 def test_a_large_request_keeps_its_route_when_a_reload_renames_the_upstream(monkeypatch):

@@ -88,6 +88,12 @@ def test_headers_going_up(first):
     assert got["host"] == f"127.0.0.1:{first.server_port}"
 
 
+def test_a_header_that_is_sent_twice_keeps_both_values(first):
+    with proxy_for(a={"url": first.url}) as proxy:
+        chat(proxy, headers=[("anthropic-beta", "one"), ("anthropic-beta", "two")])
+    assert first.last.headers["anthropic-beta"] == "one, two"
+
+
 def test_headers_coming_down_match_the_bytes_and_no_cookie_is_kept(first):
     kept = {"retry-after": "7", "x-request-id": "r1", "x-ratelimit-remaining-tokens": "0", "x-should-retry": "true"}
     dropped = {"content-encoding": "gzip", "etag": "x", "set-cookie": "a=1", "x-odd": "a\x01b"}
