@@ -124,7 +124,7 @@ def _option(question: Question, value: Any) -> str | None:
 def _spelling(value: Any) -> str:
     # Spreadsheets and data frames write the whole number 2 as 2.0 or 2,00.
     text = str(value).strip()
-    number = re.fullmatch(r"(-?\d+)(?:[.,]0{1,2})?", text)
+    number = re.fullmatch(r"(-?[0-9]+)(?:[.,]0{1,2})?", text)
     return number[1] if number else fold_name(text)
 
 

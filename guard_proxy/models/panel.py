@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 from guard_proxy.calibration.profile import Calibration
@@ -24,10 +23,11 @@ class Panel:
     def __init__(
         self, policy: Policy, builtin: Model, sources: Mapping[str, Model], backends: Mapping[str, Model]
     ) -> None:
-        own, cleaning = policy.own, cache(_Cleaning)
+        own = policy.own
 
         def as_asked(models: Mapping[str, Model]) -> dict[str, Model]:
-            return {id: cleaning(model) if id in own.cleaned else model for id, model in models.items()}
+            cleaning = {model: _Cleaning(model) for model in models.values()}
+            return {id: cleaning[model] if id in own.cleaned else model for id, model in models.items()}
 
         self.builtin = builtin
         self.embed = LazyEmbedder(policy.config.model.encoder).embed

@@ -48,7 +48,7 @@ def question_of(id: str, config: QuestionConfig, rows: Sequence[Row]) -> Questio
         spec = preset[id]
     spec |= config.model_dump(include={"type", "instructions", "criteria"}, exclude_none=True)
     if "type" not in spec:
-        raise Mistake(f'question "{id}" needs a `type`: noul, choice or score', where)
+        raise Mistake("needs a `type`: noul, choice or score", where)
     if config.files and not any(_labels(id, rows)):
         raise Mistake(f'no row of {", ".join(config.files)} has a label for "{id}"', (*where, "examples"))
     if spec["type"] == "choice" and "criteria" not in spec:
@@ -60,9 +60,9 @@ def question_of(id: str, config: QuestionConfig, rows: Sequence[Row]) -> Questio
     try:
         question = question_from_spec(id, spec, config.hazard)
     except InputError as error:
-        raise Mistake(str(error), where) from None
+        raise Mistake(str(error).removeprefix(f'question "{id}": '), where) from None
     if not 2 <= len(question.options) <= MAX_OPTIONS:
-        raise Mistake(f'question "{id}" needs from 2 to {MAX_OPTIONS:,} options', where)
+        raise Mistake(f"needs from 2 to {MAX_OPTIONS:,} options", where)
     if question.hazard and not starts_harmless(question):
         raise Mistake('the first option of a hazard is its absence: name that one "none"', where)
     return question
@@ -76,7 +76,7 @@ def lesson_of(question: Question, config: QuestionConfig, rows: Sequence[Row]) -
     if config.clean:
         examples = tuple((email_text(text), option) for text, option in examples)
     if len(examples) > MAX_EXAMPLES:
-        raise Mistake(f'question "{question.id}" has more than {MAX_EXAMPLES:,} examples', where)
+        raise Mistake(f"has more than {MAX_EXAMPLES:,} examples", where)
     patterns = tuple(_inline(question, config.patterns, (*where, "patterns")))
     try:
         _PATTERNS.validate_python([pattern for pattern, _ in patterns])
@@ -92,7 +92,7 @@ def lesson_of(question: Question, config: QuestionConfig, rows: Sequence[Row]) -
     for index, option in enumerate(question.options):
         if index not in shown and not (question.type == "choice" and question.descriptions[index]):
             hint = f"give some, or say `otherwise: {option}` to answer so for text that is unlike the others"
-            raise Mistake(f'question "{question.id}" has no examples of "{option}"; {hint}', (*where, "examples"))
+            raise Mistake(f'has no examples of "{option}"; {hint}', (*where, "examples"))
     return lesson
 
 

@@ -83,9 +83,7 @@ def _add(own: OwnQuestions, id: str, config: QuestionConfig, backends: Mapping[s
     elif config.backend is not None:
         own.answered_by[id] = _checked(config.backend, question, backends, ("questions", id, "backend"))
     else:
-        raise Mistake(
-            f'nothing answers question "{id}": give it `examples`, `keywords` or a `backend`', ("questions", id)
-        )
+        raise Mistake("nothing answers it: give it `examples`, `keywords` or a `backend`", ("questions", id))
 
 
 def _checked(name: str, question: Question, backends: Mapping[str, BackendConfig], where: Where) -> str:

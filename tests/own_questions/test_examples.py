@@ -221,7 +221,7 @@ def test_training_needs_no_torch(guard_for, tmp_path):
 @pytest.mark.parametrize(
     ("section", "message"),
     [
-        ("questions: {q: {type: noul}}", "nothing answers"),
+        ("questions: {q: {type: noul}}", 'question "q": nothing answers it'),
         ("questions: {q: {keywords: [a]}}", "needs a `type`"),
         ("questions: {toxic: {type: noul, keywords: [a]}}", "already has a meaning"),
         ("questions: {my q: {type: noul, keywords: [a]}}", "cannot stand in a condition"),

@@ -41,7 +41,7 @@ def read(tmp_path, name, content):
         ),
         (
             "a.tsv",
-            'text\trole\tlabels\n"Grüße, ""du""\nda"\t\t{"prompt_injection": 1, "severity": [2, 3]}\n'
+            'text\trole\tlabels\n"Grüße, ""du""\nda"\t\t{"prompt_injection": 1, "severity": ["２", 3]}\n'
             '007\ttool\t{"prompt_injection": false}',
         ),
     ],
