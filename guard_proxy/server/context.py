@@ -200,6 +200,6 @@ def _tracing(environ: Mapping[str, str]) -> "Tracing | None":
         from guard_proxy.server.tracing import Tracing
     except ImportError:
         # Clusters set these variables for every pod, so this is no reason not to start.
-        logger.warning('an OTLP endpoint is set, but spans need the "otel" extra: pip install ".[otel]"')
+        logger.warning('an OTLP endpoint is set, but spans need the "otel" extra: pip install "guard-proxy[otel]"')
         return None
     return Tracing()

@@ -88,7 +88,7 @@ class RedisStore:
             from redis import RedisError
             from redis.asyncio import BlockingConnectionPool, Redis
         except ImportError as error:
-            raise PolicyError('`limits.redis` needs the "redis" extra: pip install ".[redis]"') from error
+            raise PolicyError('`limits.redis` needs the "redis" extra: pip install "guard-proxy[redis]"') from error
         try:
             pool = BlockingConnectionPool.from_url(url, max_connections=16, decode_responses=True)
         except ValueError as error:

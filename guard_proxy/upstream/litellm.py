@@ -50,7 +50,9 @@ class LiteLLMUpstream:
         try:
             import litellm
         except ImportError as error:
-            raise PolicyError(f'upstream "{name}" needs the "litellm" extra: pip install ".[litellm]"') from error
+            raise PolicyError(
+                f'upstream "{name}" needs the "litellm" extra: pip install "guard-proxy[litellm]"'
+            ) from error
         litellm.suppress_debug_info = True
         # What LiteLLM logs, and what pydantic warns of in its objects, can quote prompts and replies.
         warnings.filterwarnings("ignore", category=UserWarning, module="pydantic")

@@ -134,7 +134,7 @@ class Replayer:
             return result
         seen = self._seen(row, detail)
         told = [seen[index] for index in subjects if index is not None]
-        fuller: Hashable = (setting, frozenset(zip(marks, seen, strict=True)), *told)
+        fuller = (setting, frozenset(zip(marks, seen, strict=True)), tuple(told))
         return self._results.get(fuller) or self._remember(fuller, case(seen))
 
     def _keeps_risk(self, detail: Detail) -> bool:
