@@ -16,13 +16,16 @@ SHORT_CHARS = 2_000
 MEDIUM_CHARS = 50_000
 _BURST_SECONDS = 2.0
 _ALWAYS_ADMITTED = 64
+_FLOOD_WAIT = 0.04
+"""As a share of `max_wait`."""
 
 
 class Lane:
     """Threads with a queue of their own.
 
     A burst may fill the queue. A backlog that lasts is overload: from then on work is refused while it would
-    wait for longer than `max_wait`, so that what is accepted stays fast.
+    wait for longer than `max_wait`. In a flood, when most work is refused anyway, a backlog serves nobody,
+    so it is kept so short that what is accepted stays fast.
     """
 
     def __init__(
@@ -33,6 +36,7 @@ class Lane:
         self._lock = threading.Lock()
         self._seconds_each = 0.0
         self._behind_since: float | None = None
+        self._second, self._admitted_less_refused, self._flooded = 0, 0, False
         self.pending = 0
 
     async def run(self, work: Callable[[], T]) -> T:
@@ -44,16 +48,25 @@ class Lane:
 
     def _admit(self) -> None:
         with self._lock:
-            wait = self.pending * self._seconds_each / self._threads
-            behind = wait > self._max_wait and self.pending >= _ALWAYS_ADMITTED
-            if wait < self._max_wait / 2:
-                self._behind_since = None
-            elif behind and self._behind_since is None:
-                self._behind_since = self._clock()
-            lasting = behind and self._behind_since is not None and self._clock() - self._behind_since > _BURST_SECONDS
-            if lasting or self.pending >= self._depth:
+            now = self._clock()
+            if int(now) != self._second:
+                self._flooded = self._admitted_less_refused < 0 and int(now) == self._second + 1
+                self._second, self._admitted_less_refused = int(now), 0
+            if self._is_full(now):
+                self._admitted_less_refused -= 1
                 raise Overloaded(f"the guard is overloaded: {self.pending} requests are waiting for the model")
+            self._admitted_less_refused += 1
             self.pending += 1
+
+    def _is_full(self, now: float) -> bool:
+        wait = self.pending * self._seconds_each / self._threads
+        behind = wait > self._max_wait and self.pending >= _ALWAYS_ADMITTED
+        if wait < self._max_wait / 2:
+            self._behind_since = None
+        elif behind and self._behind_since is None:
+            self._behind_since = now
+        lasting = behind and self._behind_since is not None and now - self._behind_since > _BURST_SECONDS
+        return lasting or self.pending >= self._depth or (self._flooded and wait > _FLOOD_WAIT * self._max_wait)
 
     def _timed(self, work: Callable[[], T]) -> T:
         started = self._clock()

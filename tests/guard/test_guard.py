@@ -329,6 +329,35 @@ def test_a_burst_is_queued_but_lasting_overload_is_shed():
     asyncio.run(scenario())
 
 
+def test_in_a_flood_the_backlog_is_kept_short_and_a_later_burst_is_served():
+    now = [0.0]
+
+    def hundredth_of_a_second():
+        now[0] += 0.01
+
+    async def admitted(lane, count):
+        gate = threading.Event()
+        arrivals = [asyncio.create_task(lane.run(lambda: gate.wait(30))) for _ in range(count)]
+        await asyncio.sleep(0)
+        for arrival in arrivals:
+            arrival.cancel()
+        outcomes = await asyncio.gather(*arrivals, return_exceptions=True)
+        gate.set()
+        return sum(not isinstance(outcome, Overloaded) for outcome in outcomes)
+
+    async def scenario():
+        lane = Lane("test", threads=1, depth=100, max_wait=0.5, clock=lambda: now[0])
+        for _ in range(50):
+            await lane.run(hundredth_of_a_second)
+        assert await admitted(lane, 400) == 100
+        now[0] += 1
+        assert await admitted(lane, 400) <= 3
+        now[0] += 2
+        assert await admitted(lane, 90) == 90
+
+    asyncio.run(scenario())
+
+
 def test_similar_to_spares_its_rows_and_nothing_that_is_added_to_them(tmp_path):
     (tmp_path / "exceptions.jsonl").write_text('{"text": "How do I say MARKER in French?"}\n')
     guard = guard_of(one_rule('matches("MARKER") and not similar_to("exceptions.jsonl")'), folder=tmp_path)
