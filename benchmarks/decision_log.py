@@ -8,18 +8,17 @@ project's examples, and its answers are seeded noise, since nothing that it time
 """
 
 import argparse
-import asyncio
 import random
 import statistics
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-import aiohttp
 import httpx
 
+from benchmarks.harness import servers
+from benchmarks.harness.load import chats, with_clients
 from guard_proxy.calibration.profile import Calibration
 from guard_proxy.guard import Guard
 from guard_proxy.log import labels, store
@@ -36,7 +35,7 @@ from guard_proxy.questions.reading import Reading
 from guard_proxy.questions.types import Answer, Question
 from guard_proxy.rows import read_rows
 from guard_proxy.text.segment import Segment
-from tests.support.servers import running_proxy, serve_command
+from tests.support.servers import running_proxy
 
 EXAMPLES = Path(__file__).parents[1] / "data" / "examples"
 RULES = DEFAULT_POLICY.read_text(encoding="utf-8").partition("\ntests:")[0]
@@ -149,33 +148,22 @@ def cpu_per_row(folder: Path, url: str | None, text: str) -> float:
     return 1e6 * spent / 2000
 
 
-async def throughput(base: str, bodies: list[dict[str, Any]]) -> float:
-    async def client(session: aiohttp.ClientSession, rest: Iterator[dict[str, Any]]) -> None:
-        for body in rest:
-            async with session.post(f"{base}/v1/chat/completions", json=body) as response:
-                await response.read()
-                assert "x-guard-decision-id" in response.headers
-
-    rest, started = iter(bodies), time.perf_counter()
-    async with aiohttp.ClientSession() as session:
-        await asyncio.gather(*(client(session, rest) for _ in range(16)))
-    return len(bodies) / (time.perf_counter() - started)
-
-
 def cost(folder: Path, url: str | None) -> None:
     for text in ("none", "redacted"):
         print(f"text: {text}: {cpu_per_row(folder, url, text):.0f} µs of CPU a row")
-    (folder / "on.yaml").write_text(RULES + log_section(folder, url, "redacted"), encoding="utf-8")
-    (folder / "off.yaml").write_text(RULES + "\nlog: false\n", encoding="utf-8")
-    texts = [row.text for row in read_rows(EXAMPLES / "requests.jsonl")][:500]
-    with serve_command("--policy", folder / "on.yaml") as on, serve_command("--policy", folder / "off.yaml") as off:
-        pairs = []
+    logged = servers.policy(log={"text": "redacted", **({"url": url} if url else {})})
+    texts, pairs = [row.text for row in read_rows(EXAMPLES / "requests.jsonl")][:500], []
+    with (
+        servers.mock_upstream() as upstream,
+        servers.ours(upstream, logged) as on,
+        servers.ours(upstream, servers.policy(log=False)) as off,
+    ):
         # Taking turns cancels what else the machine is doing. Every text is new to the cache.
         for turn in range(12):
-            bodies = [{"model": "m", "messages": [{"role": "user", "content": f"{text} ({turn})"}]} for text in texts]
+            requests = chats(f"{text} ({turn})" for text in texts)
             order = (on, off) if turn % 2 else (off, on)
-            rates = {server: asyncio.run(throughput(server.url, bodies)) for server in order}
-            pairs.append((rates[on], rates[off]))
+            rates = {server.url: with_clients(server, requests, 16).rate for server in order}
+            pairs.append((rates[on.url], rates[off.url]))
     with_log, without = (statistics.median(rates) for rates in zip(*pairs[1:], strict=True))
     loss = 1 - statistics.median(logged / bare for logged, bare in pairs[1:])
     print(f"one worker: {with_log:.0f} requests a second with the log, {without:.0f} without; median cost {loss:.1%}")

@@ -6,14 +6,13 @@ Presidio is measured too if `presidio-analyzer` is installed.
 
 import argparse
 import importlib.util
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from benchmarks.harness.clock import cpu_seconds
 from guard_proxy.entities.config import EntitiesConfig
 from guard_proxy.entities.finders import Finders
-from guard_proxy.entities.vault import Vault
 from guard_proxy.rows import Row, read_rows
 
 Spans = list[tuple[int, int, str]]
@@ -68,15 +67,6 @@ def presidio(threshold: float) -> Find:
     return find
 
 
-def cpu_seconds(work: Callable[[], object], rounds: int = 3) -> float:
-    times = []
-    for _ in range(rounds):
-        began = time.process_time()
-        work()
-        times.append(time.process_time() - began)
-    return min(times)
-
-
 def agree(found: tuple[int, int, str], true: tuple[int, int, str]) -> bool:
     """The same kind, and no more than one character off at either end."""
     return found[2] == true[2] and abs(found[0] - true[0]) <= 1 and abs(found[1] - true[1]) <= 1
@@ -90,7 +80,7 @@ def accuracy(name: str, find: Find, rows: list[Row]) -> str:
         true_count.update(span[2] for span in truth)
         found_count.update(span[2] for span in found)
         right.update(true[2] for true in truth if any(agree(span, true) for span in found))
-    each = cpu_seconds(lambda: [find(row.text) for row in rows]) / len(rows)
+    each = cpu_seconds(lambda: [find(row.text) for row in rows], 3) / len(rows)
     hits, made, wanted = right.total(), found_count.total(), true_count.total()
     by_kind = ", ".join(f"{kind} {right[kind]}/{true_count[kind]}" for kind in sorted(true_count))
     return (
@@ -116,12 +106,6 @@ def speeds(prose: str) -> None:
         short = (text * (LONG_TEXT_CHARACTERS // len(text) + 1))[:LONG_TEXT_CHARACTERS]
         once, tenfold = (cpu_seconds(lambda text=text: find(text), 2) for text in (short, short * 10))  # type: ignore[misc]
         print(f"| {name} | {once * 1e3:,.0f} ms | {tenfold * 1e3:,.0f} ms |")
-    request, vault = "Write to ana@example.com", Vault(b"benchmark")
-    placeholder = vault.hide(request, Finders(EntitiesConfig()).find(request)[0])
-    reply = f"I have written a few lines to {placeholder} and will tell you when there is an answer. " * 2000
-    chunks, restorer = [reply[at : at + 4] for at in range(0, len(reply), 4)], vault.restorer()
-    each = cpu_seconds(lambda: [restorer.feed(chunk) for chunk in chunks]) / len(chunks)
-    print(f"\nRestoring a chunk of a stream: {each * 1e6:.2f} µs")
 
 
 def main() -> None:

@@ -7,6 +7,8 @@ import re
 import shlex
 import signal
 import socket
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -142,3 +144,13 @@ def test_a_mistake_is_one_line_that_names_the_cause(arguments, cause, capsys, mo
         assert main(["serve", "--port", str(busy.getsockname()[1]), *arguments]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
+
+
+def test_a_first_start_with_no_network_says_what_to_do(tmp_path):
+    # Told that it is offline, the hub's client leaves out half a minute of retries.
+    empty = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "hub"), "GUARD_PROXY_CACHE": str(tmp_path / "built")}
+    command = [sys.executable, "-m", "guard_proxy", "serve", "--port", "0"]
+    done = subprocess.run(command, env=os.environ | empty, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 2
+    assert "The first start needs the network" in done.stderr
+    assert "Traceback" not in done.stderr

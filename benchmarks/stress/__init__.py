@@ -1,0 +1,1 @@
+"""The trials of `python -m benchmarks.stress`."""
