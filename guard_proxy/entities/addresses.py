@@ -24,6 +24,13 @@ _VERSION = re.compile(
     r"|(?:[a-z]/|[a-z]-|[=~<>]=|\w\.)\Z"
 )
 _NETWORK = re.compile(r"(?i)\bip|addr|host|server|from|client|connect|ping|ssh|://")
+# What pip, conda, Poetry, npm and Maven put between a package's name and its version.
+_PACKAGE = re.compile(r"(?<![\w.-])([A-Za-z][\w.-]*+)(?:[ \t]++[(v]?| ?[=~<>]=? ?\"?[~^]?|@|\"?: ?\"?[~^]?)\Z")
+_LISTED = re.compile(r"(?m)^[ \t+*-]*+[A-Za-z][\w.-]*+[ \t=(]++\d++\.\d++(?!\.\d+\.\d)")
+_HYPHENATED = re.compile(r"[a-z]-[a-z]")
+_MACHINE = re.compile(
+    r"(?i)(?:ip|addr|address|host|\A(?:server|client|from))\Z|\b(?:inet|dns|gateway|peer|remote|source|src|dst|forwarded)\b"
+)
 _RESOLVERS = frozenset({"1.1.1.1", "1.0.0.1", "8.8.8.8", "8.8.4.4", "9.9.9.9", "208.67.222.222", "114.114.114.114"})
 _DOCUMENTATION = tuple(
     map(ipaddress.ip_network, ("192.0.2.0/24", "198.51.100.0/24", "203.0.113.0/24", "2001:db8::/32"))
@@ -51,7 +58,7 @@ def ips(scan: Scan, private: bool) -> Iterator[Hit]:
     text = scan.text
     for start, end in _ipv4(scan):
         value, before = text[start:end], text[max(0, start - 32) : start]
-        if value in _RESOLVERS or _VERSION.search(before):
+        if value in _RESOLVERS or _VERSION.search(before) or _is_package_version(text, start, value):
             continue
         # 4.2.1.13 is a version or a heading, unless the text is about networks.
         small = max(map(int, value.split("."))) < 32 or value.endswith(".0")
@@ -67,6 +74,19 @@ def ips(scan: Scan, private: bool) -> Iterator[Hit]:
         likely = len(value) > 8 and value.count(":") > (1 if value[0] in "2f" else 3) and any(map(str.isdigit, value))
         if likely and not scan.ascii[end : end + 1].isalnum() and _is_personal(value, private):
             yield "ip", start, end, 0.95, "ipv6"
+
+
+def _is_package_version(text: str, start: int, value: str) -> bool:
+    """`opencv-python 4.10.0.84`, or a row of a listing. A build number may be large, but not what comes before it."""
+    if max(map(int, value.split(".")[:3])) >= 32:
+        return False
+    package = _PACKAGE.search(text, max(0, start - 96), start)
+    if not package or _MACHINE.search(package[1]):
+        return False
+    before = text[max(0, package.start() - 32) : package.start()]
+    if not before.rpartition("\n")[2].strip(" \t+*-") and _LISTED.search(text, max(0, start - 256), start + 256):
+        return True
+    return bool(_HYPHENATED.search(package[1])) and not _NETWORK.search(before + package[1])
 
 
 def _is_personal(value: str, private: bool) -> bool:

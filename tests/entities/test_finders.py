@@ -76,6 +76,12 @@ POSITIVE = {
         "konto «61 1090 1014 0000 0712 1981 2874»",
     ],
     "ip": [
+        "web-one «93.184.216.34»",
+        "Block «5.9.12.200» now",
+        "x-forwarded-for: «5.9.12.200»",
+        "ssh to build-box «5.9.12.200»",
+        "nginx 1.27.0\nhost «5.9.12.200»",
+        "nginx 1.27.0\nIt refused «5.9.12.200»",
         "from «93.184.216.34»:443",
         "It was «203.0.113.7».",
         "ip «8.20.4.1»",
@@ -144,6 +150,11 @@ POSITIVE = {
 
 HARMLESS = [
     "numpy 1.26.4, version 10.2.0.41, Chrome/120.0.60.71, pkg==1.2.3.40, section 4.2.1.13",
+    "opencv-python 4.10.0.84",
+    "I have opencv-python 4.10.0.84, name==1.2.3.4 and nvidia-cudnn-cu12 == 9.1.0.70",
+    "Package        Version\nipython        8.26.0\njupyter_client 8.6.2.1\nPyQt5          5.15.2.140\n",
+    "ipykernel=6.29.5=pypi_0\r\nlibcublas=12.1.0.106=0\r\n",
+    'opencv-python = "^4.10.0.84", opencv-python (4.10.0.84), some-lib@1.2.3.400, "some-lib": "1.2.3.40"',
     "commit 3f786850e387550fdab836ed7e6dc881de23001b, 550e8400-e29b-41d4-a716-446655440000",
     "2024-03-14 15:09:26.535897, 14/03/2024, 20240314150926, 1710428966, 1710428966535",
     "pi is 3.141592653589793 and e is 2.718281828459045; 0.4111111111111111",
