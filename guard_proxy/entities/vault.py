@@ -7,6 +7,7 @@ import re
 import secrets
 import tempfile
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -45,10 +46,9 @@ class Vault:
     def hide(self, text: str, finding: Finding) -> str:
         """The placeholder for a finding in `text`: the same for the same key and value, in any request."""
         value = text[finding.start : finding.end]
-        label = re.sub("[^A-Z0-9]+", "_", finding.kind.upper()).strip("_") or "ENTITY"
         digest = hmac.digest(self._key, value.encode(errors="surrogatepass"), "sha256").hex()
         # Of two values whose hashes begin alike, the second gets more of its hash.
-        candidates = (f"<{label}_{digest[:length]}>" for length in _SUFFIX_LENGTHS)
+        candidates = (f"<{_label(finding.kind)}_{digest[:length]}>" for length in _SUFFIX_LENGTHS)
         placeholder = next(name for name in candidates if self._values.setdefault(name, value) == value)
         if finding.kind in SECRETS:
             if self._reading is None or self._reading.text is not text:
@@ -87,6 +87,11 @@ class Vault:
             if name in parsed.values
         }
         return vault
+
+
+@lru_cache(maxsize=256)
+def _label(kind: str) -> str:
+    return re.sub("[^A-Z0-9]+", "_", kind.upper()).strip("_") or "ENTITY"
 
 
 def redaction_key(config: EntitiesConfig) -> bytes:

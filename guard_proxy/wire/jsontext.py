@@ -2,8 +2,8 @@
 
 import json
 import re
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -20,8 +20,9 @@ _OPENS = re.compile(r'\s*+[\[{"]')
 # The closing quote is optional, so that a string that never closes is passed once and not once for each quote in it.
 _STRINGS = re.compile(r'("[^"\\]*+(?:\\.[^"\\]*+)*+"?)', re.DOTALL)
 _SCALAR = re.compile(r"[\w.+-]+")
-_ESCAPE = re.compile(r"\\u(?i:d[89ab]..)\\u(?i:d[c-f]..)|\\u....|\\.")
+_ESCAPE = re.compile(r"(\\(?:u(?i:d[89ab]..)\\u(?i:d[c-f]..)|u....|.))")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 _decode = json.JSONDecoder(strict=False).decode
 
 
@@ -76,10 +77,10 @@ def _located(source: str, edits: Sequence[Edit], depth: int) -> Iterator[Edit]:
     for index, share in share_out(edits, [cell.span for cell in cells]).items():
         _, at, raw, value = cells[index]
         if value is not None:
-            share = _escaped(raw, list(_located(value, share, depth - 1)))
+            share = list(_escaped(raw, _located(value, share, depth - 1)))
         elif valid:
             share = [replace(share[0], start=0, end=len(raw), replacement=json.dumps(edited(raw, share)))]
-        yield from (replace(edit, start=at + edit.start, end=at + edit.end) for edit in share)
+        yield from (Edit(each.segment, at + each.start, at + each.end, each.replacement, each.action) for each in share)
 
 
 def _cells(piece: str, span: tuple[int, int], at: int, valid: bool) -> list[_Cell]:
@@ -92,21 +93,20 @@ def _cells(piece: str, span: tuple[int, int], at: int, valid: bool) -> list[_Cel
     return [_Cell((start + m.start(), start + m.end()), at + m.start(), m[0]) for m in _SCALAR.finditer(piece)]
 
 
-def _escaped(raw: str, edits: list[Edit]) -> list[Edit]:
+def _escaped(raw: str, edits: Iterable[Edit]) -> Iterator[Edit]:
     """Edits to a string's value, as edits to its inside. Each escape stands for one character."""
-    positions, extra = [], [0]
-    for escape in _ESCAPE.finditer(raw):
-        positions.append(escape.start() - extra[-1])
-        extra.append(extra[-1] + len(escape[0]) - 1)
-    return [
-        replace(
-            edit,
-            start=edit.start + extra[bisect_left(positions, edit.start)],
-            end=edit.end + extra[bisect_left(positions, edit.end)],
-            replacement=json.dumps(edit.replacement, ensure_ascii=False)[1:-1],
-        )
-        for edit in edits
-    ]
+    pieces = _ESCAPE.split(raw)
+    lengths = list(map(len, pieces))
+    # Where each plain run starts: in the value, and in `raw`.
+    in_value = list(accumulate(lengths[::2], lambda start, length: start + length + 1, initial=0))
+    in_raw = list(accumulate(lengths, initial=0))[::2]
+
+    def moved(offset: int) -> int:
+        run = bisect_right(in_value, offset) - 1
+        return in_raw[run] + offset - in_value[run]
+
+    for edit in edits:
+        yield Edit(edit.segment, moved(edit.start), moved(edit.end), _encode(edit.replacement)[1:-1], edit.action)
 
 
 def _is_closed(string: str) -> bool:
