@@ -26,6 +26,31 @@ _SYNTAX_HINTS = {
 }
 
 
+class _Written:
+    """A number that keeps its spelling for a key that takes text: `model: 4.10` is not 4.1."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class _Integer(_Written, int):
+    pass
+
+
+class _Decimal(_Written, float):
+    pass
+
+
+def _number(text: str, value: int | float) -> object:
+    if str(value) == text:
+        return value
+    written = _Integer(value) if isinstance(value, int) else _Decimal(value)
+    written.text = text
+    return written
+
+
 class _Loader(yaml.BaseLoader):
     _in_text = False
 
@@ -124,9 +149,9 @@ class Document:
             if text.lower() in _WORDS:
                 return _WORDS[text.lower()]
             if _INTEGER.fullmatch(text):
-                return int(text.replace("_", ""))
+                return _number(text, int(text.replace("_", "")))
             if _DECIMAL.fullmatch(text):
-                return float(text)
+                return _number(text, float(text))
         return _VARIABLE.sub(lambda match: self._variable(match, node), text)
 
     def _variable(self, match: re.Match[str], node: yaml.Node) -> str:

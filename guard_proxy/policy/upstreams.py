@@ -1,10 +1,10 @@
 """The policy's `upstreams` section: where allowed requests go."""
 
 import re
-from typing import Any, Literal, Self
+from typing import Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, SecretStr, field_validator, model_validator
 
 ECHO = "echo"
 """The name of the built-in upstream, which answers when a policy has none."""
@@ -26,7 +26,9 @@ class UpstreamConfig(BaseModel):
     api_key: SecretStr | None = Field(None, description="The upstream's key, usually ${A_VARIABLE}.")
     forward_key: bool = Field(False, description="Send the client's own API key, where it has one.")
     headers: dict[str, SecretStr] = Field(default_factory=dict, description="Headers to add to every request.")
-    params: dict[str, Any] = Field(default_factory=dict, description="More arguments for LiteLLM, such as api_version.")
+    params: dict[str, JsonValue] = Field(
+        default_factory=dict, description="More arguments for LiteLLM, such as api_version."
+    )
     fallback: tuple[str, ...] = Field((), description="Upstreams to try, in order, when this one fails.")
     connect_timeout: float = Field(5, gt=0, description="Seconds to wait for a connection.")
     timeout: float = Field(600, gt=0, description="Seconds of silence to bear, before the reply or within it.")

@@ -208,3 +208,15 @@ def test_the_json_schema_accepts_what_loads_and_refuses_a_misspelt_key():
     for text in (FULL, short, *(file.read_text(encoding="utf-8") for file in POLICIES.glob("*.yaml"))):
         validator.validate(Document(text, "p", ENVIRON).data)
     assert not validator.is_valid(Document(FULL.replace("action:", "acton:"), "p", ENVIRON).data)
+
+
+@pytest.mark.parametrize("written", ["4.10", "1.0", "12e34", "+4812", "1_000", "7"])
+def test_a_number_keeps_its_spelling_where_text_is_meant(written):
+    policy = parse_policy(f'version: 1\nupstreams: {{a: {{url: "http://localhost:1", model: {written}}}}}')
+    assert policy.upstreams["a"].model == written
+
+
+def test_a_number_is_a_plain_one_where_a_number_is_meant():
+    policy = parse_policy("version: 1\nupstreams: {a: {litellm: a/b, timeout: 1.50, params: {top_p: [0.50, 1_0]}}}")
+    numbers = [policy.upstreams["a"].timeout, *policy.upstreams["a"].params["top_p"]]
+    assert [(type(number), number) for number in numbers] == [(float, 1.5), (float, 0.5), (int, 10)]
