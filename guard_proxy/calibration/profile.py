@@ -106,6 +106,8 @@ class Calibration:
                 raise PolicyError(f"{path}: calibration version {body['version']}, but this release reads {VERSION}")
             fits = {id: _load_fit(fit) for id, fit in body["questions"].items()}
             return cls(body["model"], fits, Scaling(**body["pooled"]))
+        except FileNotFoundError as error:
+            raise PolicyError(f"{path}: {error.strerror}; `guard-proxy calibrate` writes it") from None
         except OSError as error:
             raise PolicyError(f"{path}: {error.strerror}") from None
         except (ValueError, LookupError, TypeError, AttributeError, zlib.error) as error:

@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if missing := [name for name in ("torch", "transformers", "faker") if find_spec(name) is None]:
-        raise GuardProxyError(f"training needs {', '.join(missing)}: install guard-proxy with its [torch] extra")
+    if not all(map(find_spec, ("torch", "transformers", "faker"))):
+        raise GuardProxyError(needs_extra("training", "torch"))
     from guard_proxy.models.builtin.embedder import load_tokenizer
     from guard_proxy.models.builtin.layout import QUICK, SECOND
     from guard_proxy.models.builtin.weights import ADAPTERS, LEXICON

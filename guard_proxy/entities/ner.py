@@ -7,7 +7,7 @@ from typing import Any
 
 from guard_proxy.entities.config import NerConfig
 from guard_proxy.entities.scan import Hit, Scan
-from guard_proxy.errors import ModelUnavailable
+from guard_proxy.errors import ModelUnavailable, needs_extra
 
 _OVERLAP_TOKENS = 32
 _PLACES = ("LOC", "LOCATION", "STREET")
@@ -22,7 +22,7 @@ class NerFinder:
             import torch  # noqa: F401
             from transformers import pipeline
         except ImportError:
-            raise ModelUnavailable("entities.ner needs torch: pip install 'guard-proxy[torch]'") from None
+            raise ModelUnavailable(needs_extra("`entities.ner`", "torch")) from None
         try:
             self._classify: Any = pipeline(
                 "token-classification", config.model, aggregation_strategy="first", stride=_OVERLAP_TOKENS, device="cpu"

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from guard_proxy.errors import GuardProxyError
+from guard_proxy.errors import GuardProxyError, needs_extra
 from guard_proxy.policy.logging import LogConfig
 
 _TIMEOUT = 5
@@ -160,7 +160,7 @@ class Postgres(Database):
         try:
             import psycopg
         except ImportError:
-            raise LogUnavailable('a PostgreSQL log needs a driver: pip install "guard-proxy[postgres]"') from None
+            raise LogUnavailable(needs_extra("a PostgreSQL log", "postgres")) from None
         self._error, self._conflict = psycopg.Error, psycopg.errors.UniqueViolation
         try:
             given = psycopg.conninfo.conninfo_to_dict(url)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from starlette.requests import Request
 
+from guard_proxy.errors import needs_extra
 from guard_proxy.guard import Guard
 from guard_proxy.log.writer import DecisionLog
 from guard_proxy.models.protocol import Model
@@ -200,6 +201,6 @@ def _tracing(environ: Mapping[str, str]) -> "Tracing | None":
         from guard_proxy.server.tracing import Tracing
     except ImportError:
         # Clusters set these variables for every pod, so this is no reason not to start.
-        logger.warning('an OTLP endpoint is set, but spans need the "otel" extra: pip install "guard-proxy[otel]"')
+        logger.warning(needs_extra("an OTLP endpoint is set, but sending spans", "otel"))
         return None
     return Tracing()

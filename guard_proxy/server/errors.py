@@ -43,6 +43,9 @@ def _as_refusal(request: Request, error: Exception) -> Refusal:
             return Refusal(404, "unknown_path", f"there is no {path}; end the client's base URL with /v1")
         case HTTPException(status_code=404) if path.removeprefix("/v1") in DIALECTS:
             return Refusal(404, "unknown_path", f"there is no {path}; take the /v1 off the client's base URL")
+        case HTTPException(status_code=404) if path.rstrip("/") in ("", "/v1"):
+            message = "guard-proxy is running. Its console is at /console, and an OpenAI client's base URL ends in /v1"
+            return Refusal(404, "unknown_path", message)
         case HTTPException(status_code=404):
             message = f"guard-proxy cannot screen {path}, so it does not forward it. It forwards {', '.join(DIALECTS)}"
             return Refusal(404, "unknown_path", message)

@@ -12,7 +12,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any, Protocol
 
-from guard_proxy.errors import PolicyError
+from guard_proxy.errors import PolicyError, needs_extra
 
 logger = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ class RedisStore:
             from redis import RedisError
             from redis.asyncio import BlockingConnectionPool, Redis
         except ImportError as error:
-            raise PolicyError('`limits.redis` needs the "redis" extra: pip install "guard-proxy[redis]"') from error
+            raise PolicyError(needs_extra("`limits.redis`", "redis")) from error
         try:
             pool = BlockingConnectionPool.from_url(url, max_connections=16, decode_responses=True)
         except ValueError as error:

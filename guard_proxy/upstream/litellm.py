@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from guard_proxy.errors import PolicyError
+from guard_proxy.errors import PolicyError, needs_extra
 from guard_proxy.policy.upstreams import UpstreamConfig
 from guard_proxy.upstream.headers import bare_key
 from guard_proxy.upstream.messages import Headers, UpstreamError, UpstreamReply, UpstreamRequest
@@ -50,16 +50,15 @@ class LiteLLMUpstream:
         try:
             import litellm
         except ImportError as error:
-            raise PolicyError(
-                f'upstream "{name}" needs the "litellm" extra: pip install "guard-proxy[litellm]"'
-            ) from error
+            raise PolicyError(needs_extra(f'upstream "{name}"', "litellm")) from error
         litellm.suppress_debug_info = True
         # What LiteLLM logs, and what pydantic warns of in its objects, can quote prompts and replies.
         warnings.filterwarnings("ignore", category=UserWarning, module="pydantic")
         if "LITELLM_LOG" not in os.environ:
             logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)
         try:
-            litellm.get_llm_provider(config.litellm or "", config.params.get("custom_llm_provider"), config.url)
+            provider: Any = config.params.get("custom_llm_provider")
+            litellm.get_llm_provider(config.litellm or "", provider, config.url)
         except litellm.exceptions.BadRequestError as error:
             problem = f'LiteLLM knows no provider for "{config.litellm}"; write it as provider/model'
             raise PolicyError(f'upstream "{name}": {problem}') from error

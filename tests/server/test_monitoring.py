@@ -120,6 +120,8 @@ def test_spans_join_the_clients_trace_and_the_upstream_joins_ours():
         ("POST", "/v1/files", 404, "cannot screen"),
         ("POST", "/v1/messages/batches", 404, "cannot screen"),
         ("POST", "/chat/completions", 404, "end the client's base URL with /v1"),
+        ("GET", "/", 404, "console is at /console"),
+        ("GET", "/v1", 404, "guard-proxy is running"),
         ("POST", "/v1/v1/messages", 404, "take the /v1 off"),
         ("GET", "/v1/chat/completions", 405, "does not take GET"),
     ],

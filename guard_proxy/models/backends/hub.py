@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from guard_proxy.calibration.records import softmax
-from guard_proxy.errors import ModelUnavailable, PolicyError
+from guard_proxy.errors import ModelUnavailable, PolicyError, needs_extra
 from guard_proxy.models.backends.backend import TooLong, Weights
 from guard_proxy.policy.mistakes import unknown
 from guard_proxy.questions.types import Question
@@ -22,7 +22,7 @@ class _Classifier:
         try:
             from transformers import AutoModelForSequenceClassification, AutoTokenizer
         except ImportError as error:
-            raise PolicyError(f'"{source}" needs the "torch" extra: pip install "guard-proxy[torch]"') from error
+            raise PolicyError(needs_extra(f'"{source}"', "torch")) from error
         try:
             self._tokenizer = AutoTokenizer.from_pretrained(source)
             self._model, report = AutoModelForSequenceClassification.from_pretrained(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from guard_proxy.errors import ModelUnavailable, PolicyError
+from guard_proxy.errors import ModelUnavailable, PolicyError, needs_extra
 from guard_proxy.models.backends.backend import TooLong, Weights
 from guard_proxy.models.backends.network import network, post
 from guard_proxy.policy.questions import BackendConfig
@@ -38,7 +38,7 @@ def local_laya(source: str) -> Predict:
     try:
         import laya
     except ImportError as error:
-        raise PolicyError(f'"{source}" needs the laya package: pip install laya') from error
+        raise PolicyError(needs_extra(f'"{source}"', "laya")) from error
     try:
         agent = laya.load(source)
     except Exception as error:  # The hub client lets its transports' own errors through.
