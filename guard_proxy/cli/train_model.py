@@ -4,7 +4,7 @@ import argparse
 from importlib.util import find_spec
 from pathlib import Path
 
-from guard_proxy.errors import GuardProxyError, InputError
+from guard_proxy.errors import GuardProxyError, InputError, needs_extra
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
