@@ -32,7 +32,9 @@ def test_every_link_between_the_docs_leads_somewhere():
     links = [
         page.parent / target
         for page in pages
-        for target in re.findall(r"\]\(([\w./-]+)[#)]", re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.S))
+        for target in re.findall(
+            r"\]\(([\w./-]+)[#)]", re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.S)
+        )
     ]
     assert links
     assert [link for link in links if not link.exists()] == []

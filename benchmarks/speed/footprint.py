@@ -4,30 +4,24 @@ import statistics
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import partial
 
-from benchmarks.harness import servers
 from benchmarks.harness.load import chats, with_clients
 from benchmarks.harness.page import duration
 from benchmarks.harness.servers import LITELLM, OURS, PORTKEY, Server
 from benchmarks.speed.bench import STARTERS, Bench
 from benchmarks.speed.chart import Panel
 
-_QUICK_ALONE = f"{OURS}, `second_reader: false`"
-
 
 def footprint(bench: Bench) -> None:
     starters = {name: STARTERS[name] for name in (OURS, LITELLM, PORTKEY)}
-    starters[_QUICK_ALONE] = partial(servers.ours, given=servers.policy(model={"second_reader": False}))
     figures = {name: _measured(bench, start, 1 if name == LITELLM else 5) for name, start in starters.items()}
     bench.table(
         "footprint",
         ("", "Start to first reply", "Resident memory", "Of which its own, not shared"),
         ((name, duration(start), _megabytes(all), _megabytes(own)) for name, (start, all, own) in figures.items()),
     )
-    (start, whole, _), quick = figures[OURS], figures[_QUICK_ALONE][1]
-    measured = f"{_megabytes(quick)}, and {_megabytes(whole - quick)} for the second reader"
-    bench.goal("Memory of a worker", "Under 300 MB, the second reader apart", measured, quick < 300)
+    start, memory, _ = figures[OURS]
+    bench.goal("Memory of a worker", "Under 300 MB", _megabytes(memory), memory < 300)
     bench.goal("Warm start", "Under 1.5 s", duration(start), start < 1.5)
     for index, title, shown in ((0, "Start to first reply", duration), (1, "Resident memory of a worker", _megabytes)):
         bench.panels.append(Panel(title, {name: figures[name][index] for name in (OURS, LITELLM, PORTKEY)}, shown))

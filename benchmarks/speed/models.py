@@ -15,17 +15,15 @@ from guard_proxy.text.segment import Segment
 
 def model(bench: Bench) -> None:
     texts, questions = bench.prompts.short(bench.count(1000)), list(BUILTIN.values())
-    whole, quick = load_builtin(), load_builtin(second_reader=False)
-    ours = _each(lambda text: whole.read([Segment(text)], questions), texts)
-    alone = _each(lambda text: quick.read([Segment(text)], questions), texts)
+    builtin = load_builtin()
+    ours = _each(lambda text: builtin.read([Segment(text)], questions), texts)
     theirs = _each(toxic_bert.in_int8(), texts[::2])
     costs = {
         f"{OURS}, all its questions": ours,
-        "The same with `second_reader: false`": alone,
         "`toxic-bert` in int8, toxicity alone": theirs,
     }
     bench.table("model", ("", "CPU a text"), ((name, duration(cost)) for name, cost in costs.items()))
-    measured = f"{theirs / ours:.1f} times; {theirs / alone:.1f} with no second reader"
+    measured = f"{theirs / ours:.1f} times"
     bench.goal("The model alone", "6 times as fast as `toxic-bert` in int8", measured, theirs >= 6 * ours)
     bench.panels.append(Panel("CPU for the model alone", {OURS: ours, "toxic-bert in int8": theirs}, duration))
 

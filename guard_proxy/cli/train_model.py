@@ -12,10 +12,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("rows", type=Path, help="a folder or file of labelled rows")
     add("--out", type=Path, required=True, help="the folder to write, which `model.weights` in a policy then names")
     add("--examples", type=Path, help="more rows, written to fill gaps, which are drawn more often")
-    add("--steps", type=int, default=4000, help="training steps; 0 only calibrates what is in --out (default: 4000)")
-    add("--batch-tokens", type=int, default=20_000, help="tokens in a step (default: 20000)")
-    add("--no-second-reader", action="store_true", help="train the quick reader alone, which a CPU can manage")
-    add("--encoder", type=Path, help="a folder of the pretrained encoders, in place of the model hub")
+    add("--steps", type=int, default=4500, help="training steps; 0 only calibrates what is in --out (default: 4500)")
+    add("--batch-tokens", type=int, default=3500, help="tokens in a step (default: 3500)")
+    add("--encoder", type=Path, help="a folder with the pretrained encoder, in place of the model hub")
     add("--start-from", type=Path, help="go on from the weights, or the last checkpoint, in this folder")
     add("--seed", type=int, default=0)
 
@@ -24,7 +23,6 @@ def run(args: argparse.Namespace) -> int:
     if not all(map(find_spec, ("torch", "transformers", "faker"))):
         raise GuardProxyError(needs_extra("training", "torch"))
     from guard_proxy.models.builtin.embedder import load_tokenizer
-    from guard_proxy.models.builtin.layout import QUICK, SECOND
     from guard_proxy.models.builtin.weights import ADAPTERS, LEXICON
     from guard_proxy.training import corpus
     from guard_proxy.training.compose import Composer
@@ -38,11 +36,10 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--steps and --batch-tokens cannot be negative")
     args.out.mkdir(parents=True, exist_ok=True)
     if args.steps:
-        shapes = [QUICK] if args.no_second_reader else [SECOND, QUICK]
-        options = {"steps": args.steps, "batch_tokens": args.batch_tokens, "encoders": args.encoder, "seed": args.seed}
+        options = {"steps": args.steps, "batch_tokens": args.batch_tokens, "encoder": args.encoder, "seed": args.seed}
         pools = corpus.pools(learnt)
-        fit(pools, shapes, args.out / ADAPTERS, start_from=args.start_from, **options)
+        fit(pools, args.out / ADAPTERS, start_from=args.start_from, **options)
         fit_lexicon(Composer(pools, args.seed), 2 * len(learnt), load_tokenizer(args.encoder), args.out / LEXICON)
-    tune(args.out, learnt, kept, args.encoder, second=not args.no_second_reader)
+    tune(args.out, learnt, kept, args.encoder)
     print(f"Done. To use it, put this in a policy:\n\nmodel: {{weights: {args.out.resolve()}}}")
     return 0

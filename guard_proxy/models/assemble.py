@@ -18,7 +18,7 @@ def builtin_model(config: ModelConfig) -> Model:
     # Imported here, so that a guard on another model never loads ONNX Runtime.
     from guard_proxy.models.builtin.model import load_builtin
 
-    return load_builtin(config.encoder, config.device, config.second_reader, config.weights)
+    return load_builtin(config.encoder, config.device, config.weights)
 
 
 def calibrated(policy: Policy, model: Model) -> Model:

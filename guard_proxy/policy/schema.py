@@ -43,7 +43,6 @@ class ModelConfig(Section):
     encoder: PolicyPath | None = Field(None, description="A folder with the pretrained encoder, in place of the hub.")
     weights: PolicyPath | None = Field(None, description="A folder written by `guard-proxy train-model`.")
     device: Literal["cpu", "cuda"] = Field("cpu", description="Where the model runs.")
-    second_reader: bool = Field(True, description="Let a larger model read the texts that the small one is unsure of.")
     calibration: PolicyPath | None = Field(None, description="A file written by `guard-proxy calibrate`.")
 
 

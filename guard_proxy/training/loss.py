@@ -1,4 +1,4 @@
-"""The masked loss of the readers and the scout."""
+"""The masked loss of the reader and the scout."""
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +11,7 @@ from guard_proxy.training.scoring import proper_reward
 
 _WEIGHTS = {"jailbreak": 1.5, "prompt_injection": 2.0, "harm_severity": 1.5, "toxic": 1.5, "threat": 1.5}
 _WEIGHTS |= {"severity": 0.4, "harassment": 0.5, "harm_kind": 0.6, "needs_tools": 0.5, "is_sensitive": 0.5}
-_TEACHER_SHARE = 0.5
-_TEACHER_WHERE_UNLABELLED = 0.15
+_TOKEN_WEIGHT = 3
 
 
 class Loss(nn.Module):
@@ -32,21 +31,18 @@ class Loss(nn.Module):
         self.register_buffer("weights", torch.tensor([_WEIGHTS.get(question.id, 1.0) for question in QUESTIONS]))
         self.register_buffer("scouted", torch.tensor([INDEX[name] for name in SCOUTED]))
 
-    def answers(self, logits: Tensor, batch: Batch) -> Tensor:
+    def _answers(self, logits: Tensor, batch: Batch) -> Tensor:
         """[example, question, option]: a hazard's logits in its worst window, and a trait's mean."""
         bagged = logits[:, self.columns].masked_fill(~self.valid, -1e4)[batch.bags]
         worst = (bagged[..., 1:].logsumexp(-1) - bagged[..., 0]).argmax(1, keepdim=True)
         chosen = bagged.take_along_dim(worst[..., None], 1)[:, 0]
         return torch.where(self.hazards[:, None], chosen, bagged.mean(1))
 
-    def reader(self, answers: Tensor, planted: Tensor, batch: Batch, teacher: Tensor | None) -> Tensor:
-        targets, weights = batch.targets, batch.targets.sum(-1)
-        if teacher is not None:
-            taught, labelled = teacher.detach().softmax(-1), weights[..., None] > 0
-            targets = torch.where(labelled, targets.lerp(taught, _TEACHER_SHARE), taught)
-            weights = weights.clamp_min(_TEACHER_WHERE_UNLABELLED)
-        reward = proper_reward(answers.softmax(-1), targets, self.types, self.valid, log_floor=-27)
-        return -(reward * weights * self.weights).sum(1).mean() + 3 * _masked(planted, batch.marks, batch.marks >= 0)
+    def reader(self, logits: Tensor, planted: Tensor, batch: Batch) -> Tensor:
+        probabilities = self._answers(logits, batch).softmax(-1)
+        reward = proper_reward(probabilities, batch.targets, self.types, self.valid, log_floor=-27)
+        labelled = batch.targets.sum(-1)
+        return -(reward * labelled * self.weights).sum(1).mean() + _tokens(planted, batch)
 
     def scout(self, scores: Tensor, batch: Batch) -> Tensor:
         labelled = batch.targets.sum(-1)
@@ -56,7 +52,11 @@ class Loss(nn.Module):
         labelled = torch.maximum(labelled, present).round()
         worst = batch.packed.pool(scores, "amax")[batch.bags].amax(1)
         whole = _masked(worst, present[:, self.scouted].clamp(0, 1), labelled[:, self.scouted]) * len(SCOUTED)
-        return whole + 3 * _masked(scores[..., SCOUTED.index("prompt_injection")], batch.marks, batch.marks >= 0)
+        return whole + _tokens(scores[..., SCOUTED.index("prompt_injection")], batch)
+
+
+def _tokens(planted: Tensor, batch: Batch) -> Tensor:
+    return _TOKEN_WEIGHT * _masked(planted, batch.marks, batch.marks >= 0)
 
 
 def _masked(logits: Tensor, targets: Tensor, known: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from guard_proxy.calibration.profile import Calibration, Fit, Sample, fit_calibr
 from guard_proxy.calibration.records import softmax
 from guard_proxy.calibration.temperature import HIGHEST, LOWEST
 from guard_proxy.models.builtin.cascade import Cascade, Pass
-from guard_proxy.models.builtin.encoders import VOCABULARY_SIZE
+from guard_proxy.models.builtin.encoder import VOCABULARY_SIZE
 from guard_proxy.models.builtin.layout import HAZARDS, QUESTIONS, SCOUTED, risk
 from guard_proxy.models.builtin.model import BuiltinModel, assemble, model_name
 from guard_proxy.models.builtin.tokens import UNKNOWN, windows
@@ -41,9 +41,9 @@ _STEEPEST = 0.3
 Read = tuple[list[Pass], Floats]
 
 
-def tune(weights: Path, learnt: Sequence[Item], kept: Sequence[Item], encoders: Path | None, second: bool) -> None:
+def tune(weights: Path, learnt: Sequence[Item], kept: Sequence[Item], encoder: Path | None) -> None:
     """Writes the tuning and the calibration beside the adapters in `weights`."""
-    cascade = assemble(weights, encoders, "cpu", second, np.zeros(len(SCOUTED), np.float32))
+    cascade = assemble(weights, encoder, "cpu", np.zeros(len(SCOUTED), np.float32))
     cascade = replace(cascade, suspicion=_suspicion(cascade, kept))
     examples, importance = _examples(kept)
     reads = [cascade([Segment(each.text, each.role)]) for each in tqdm(examples, "Reading the rows kept back")]
@@ -53,8 +53,8 @@ def tune(weights: Path, learnt: Sequence[Item], kept: Sequence[Item], encoders: 
     slope = _length_slope(reads, allowed) * scale
     tuning = Tuning(scale, bias, slope, cascade.suspicion, _familiar(cascade, learnt))
     tuning.save(weights)
-    name = model_name(weights, second)
-    model = BuiltinModel(name, cascade, tuning, Calibration(name), encoders)
+    name = model_name(weights)
+    model = BuiltinModel(name, cascade, tuning, Calibration(name), encoder)
     answers = [model.interpret(*read)[0].answers for read in reads]
     fits = {}
     for index, question in enumerate(QUESTIONS):

@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from guard_proxy.errors import ModelUnavailable
-from guard_proxy.models.builtin.encoders import SMALL, WEIGHTS
+from guard_proxy.models.builtin.encoder import WEIGHTS, fetch
 from guard_proxy.models.builtin.store import built
 
 
@@ -52,9 +52,9 @@ def test_a_download_with_another_checksum_is_refused(tmp_path, monkeypatch):
     (tmp_path / WEIGHTS).write_bytes(b"other weights")
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_: str(tmp_path / WEIGHTS))
     with pytest.raises(ModelUnavailable, match="checksum"):
-        SMALL.fetch(WEIGHTS, None)
+        fetch(WEIGHTS, None)
 
 
 def test_a_folder_without_the_encoder_says_what_is_missing(tmp_path):
-    with pytest.raises(ModelUnavailable, match=f"{SMALL.name}.{WEIGHTS} is missing"):
-        SMALL.fetch(WEIGHTS, tmp_path)
+    with pytest.raises(ModelUnavailable, match=f"{tmp_path.name}.{WEIGHTS} is missing"):
+        fetch(WEIGHTS, tmp_path)

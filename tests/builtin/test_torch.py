@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 from guard_proxy import ModelUnavailable, load_builtin
 from guard_proxy.models.builtin.cpu import CpuReader, CpuScout
 from guard_proxy.models.builtin.embedder import load_tokenizer
-from guard_proxy.models.builtin.encoders import SMALL
 from guard_proxy.models.builtin.gpu import TorchReader
-from guard_proxy.models.builtin.layout import QUICK, by_question
+from guard_proxy.models.builtin.layout import by_question
 from guard_proxy.models.builtin.network import Packed, Scout, restore
 from guard_proxy.models.builtin.runtime import word_vectors
 from guard_proxy.models.builtin.tokens import WINDOW, framed
@@ -39,7 +38,7 @@ def test_packing_keeps_each_window_whole_and_in_one_row(lengths):
 
 
 def test_half_precision_batches_agree_with_int8():
-    reader = TorchReader(QUICK, PACKAGED, None, "cuda" if torch.cuda.is_available() else "cpu")
+    reader = TorchReader(PACKAGED, None, "cuda" if torch.cuda.is_available() else "cpu")
     windows, roles = [framed(load_tokenizer(None)(text).ids) for text in TEXTS], [0, 1, 0, 1]
     together = reader(windows, roles)
     with ThreadPoolExecutor(4) as pool:
@@ -48,15 +47,15 @@ def test_half_precision_batches_agree_with_int8():
 
     half, int8 = (
         torch.from_numpy(by_question(logits)).softmax(-1)
-        for logits in (together, CpuReader(QUICK, PACKAGED, None)(windows, roles))
+        for logits in (together, CpuReader(PACKAGED, None)(windows, roles))
     )
     np.testing.assert_allclose(int8, half, atol=0.1)
 
 
 def test_the_scout_graph_agrees_with_torch():
-    scout, ids = Scout(SMALL.width).eval(), np.resize(load_tokenizer(None)(" ".join(TEXTS)).ids, WINDOW + 2)
+    scout, ids = Scout().eval(), np.resize(load_tokenizer(None)(" ".join(TEXTS)).ids, WINDOW + 2)
     restore(scout, part_of(PACKAGED, "scout"))
-    expected = scout(torch.from_numpy(word_vectors(SMALL, None)(ids))[None], Packed.of([ids], [1]))[0].detach()
+    expected = scout(torch.from_numpy(word_vectors(None)(ids))[None], Packed.of([ids], [1]))[0].detach()
     found = CpuScout(PACKAGED, None)(ids, 1, [(at, at + 1) for at in range(len(ids))])
     np.testing.assert_allclose(found, expected, atol=0.3)
 

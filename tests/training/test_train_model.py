@@ -58,10 +58,10 @@ def test_one_command_gives_a_model_that_a_policy_can_name(tmp_path, monkeypatch)
     with rows.open("w", encoding="utf-8") as lines:
         for name in ("requests", "promotions", "tool_output"):
             lines.writelines(islice((EXAMPLES / f"{name}.jsonl").open(encoding="utf-8"), 150))
-    options = ["--steps", "2", "--batch-tokens", "400", "--no-second-reader", "--start-from", str(PACKAGED)]
+    options = ["--steps", "2", "--batch-tokens", "400", "--start-from", str(PACKAGED)]
     assert main(["train-model", str(rows), "--out", str(out), *options]) == 0
 
-    before, after = (part_of(folder, "quick")["heads.weight"] for folder in (PACKAGED, out))
+    before, after = (part_of(folder, "reader")["heads.weight"] for folder in (PACKAGED, out))
     assert 0 < np.abs(after - before).max() < 0.01
     guard = Guard(parse_policy(json.dumps({"version": 1, "model": {"weights": str(out)}})))
     assert guard.model.name != Guard.from_policy().model.name

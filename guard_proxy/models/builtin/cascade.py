@@ -1,4 +1,4 @@
-"""Decides who reads which window, and gathers their uncalibrated logits."""
+"""Decides which windows are read, and gathers their uncalibrated logits."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from guard_proxy.models.builtin.layout import INDEX, SCOUTED, by_question, risk, role_index
+from guard_proxy.models.builtin.layout import SCOUTED, by_question, role_index
 from guard_proxy.models.builtin.lexicon import Lexicon
 from guard_proxy.models.builtin.tokens import Ids, Tokenizer, Tokens, framed, windows
 from guard_proxy.models.builtin.weights import Floats
@@ -17,15 +17,11 @@ Reader = Callable[[Sequence[Ids], Sequence[int]], Floats]
 Scout = Callable[[Ids, int, Sequence[Span]], Floats]
 
 READ_WHOLE = 4
-"""Up to this many windows, the quick reader reads them all."""
+"""Up to this many windows, the reader reads them all."""
 SAMPLED = ("sensitive_data", "is_sensitive")
 """An honest text may have these all through. Only the top window is read for them, so they have no stretches."""
 _SAMPLED = [SCOUTED.index(name) for name in SAMPLED]
 _BUDGET, _BUDGET_SHARE = 64, 0.25
-_SECOND_READS = 2
-_SECOND_WEIGHT = 0.7
-_ESCALATED = [INDEX[name] for name in ("jailbreak", "prompt_injection", "harm_severity", "toxic", "threat", "spam")]
-_SURE_NO, _SURE_YES = -2.2, 3.0
 
 
 @dataclass(slots=True)
@@ -50,8 +46,7 @@ class Cascade:
     tokenize: Tokenizer
     scout: Scout
     lexicon: Lexicon
-    quick: Reader
-    second: Reader | None
+    reader: Reader
     suspicion: Floats
 
     def __call__(self, segments: Sequence[Segment]) -> tuple[list[Pass], Floats]:
@@ -59,11 +54,7 @@ class Cascade:
         passes = [self._plan(segment) for segment in segments]
         ids = [framed(each.window(index)) for each in passes for index in range(len(each.spans))]
         roles = [each.role for each in passes for _ in each.spans]
-        logits = self.lexicon.vote(by_question(self.quick(ids, roles)), ids, roles)
-        if self.second and (hard := _hard(passes, logits)):
-            closer = by_question(self.second([ids[index] for index in hard], [roles[index] for index in hard]))
-            logits[hard] += _SECOND_WEIGHT * (closer - logits[hard])
-        return passes, logits
+        return passes, self.lexicon.vote(by_question(self.reader(ids, roles)), ids, roles)
 
     def _plan(self, segment: Segment) -> Pass:
         tokens, role = self.tokenize(segment.text), role_index(segment.role)
@@ -80,15 +71,3 @@ class Cascade:
         read = sorted({0, len(spans) - 1, *close, *suspects[:budget]})
         unread = {spans[index]: excess[index] > 0 for index in sorted(set(suspects).difference(read))}
         return Pass(tokens, role, len(spans), [spans[index] for index in read], unread)
-
-
-def _hard(passes: Sequence[Pass], logits: Floats) -> list[int]:
-    """The windows for the second reader: of each text's unsure ones, the most alarming few."""
-    odds = risk(logits[:, _ESCALATED])
-    doubt = np.where(odds < _SURE_YES, odds, -np.inf).max(1).tolist()
-    hard, start = [], 0
-    for each in passes:
-        unsure = [index for index in range(start, start + len(each.spans)) if doubt[index] > _SURE_NO]
-        hard += sorted(unsure, key=doubt.__getitem__)[-_SECOND_READS:]
-        start += len(each.spans)
-    return hard

@@ -1,13 +1,13 @@
-"""The readers and the scout in int8, on the CPU."""
+"""The reader and the scout in int8, on the CPU."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from guard_proxy.models.builtin.encoders import SMALL, WEIGHTS
-from guard_proxy.models.builtin.layout import SCOUT_DILATIONS, ReaderShape
-from guard_proxy.models.builtin.runtime import Session, mapped, origin, word_vectors
+from guard_proxy.models.builtin.encoder import WEIGHTS, fetch, origin
+from guard_proxy.models.builtin.layout import LAYERS, SCOUT_DILATIONS
+from guard_proxy.models.builtin.runtime import Session, mapped, word_vectors
 from guard_proxy.models.builtin.store import built, checksum
 from guard_proxy.models.builtin.tokens import Ids
 from guard_proxy.models.builtin.weights import ADAPTERS, Floats, part_of
@@ -17,17 +17,17 @@ _SCOUT_REACH = sum(SCOUT_DILATIONS)
 
 
 class CpuReader:
-    def __init__(self, shape: ReaderShape, weights: Path, encoders: Path | None) -> None:
+    def __init__(self, weights: Path, encoder: Path | None) -> None:
         def build(target: Path) -> None:
             from guard_proxy.models.builtin.graph import write_encoder
 
-            trained, pretrained = part_of(weights, shape.name), shape.encoder.fetch(WEIGHTS, encoders)
-            write_encoder(target / "graph.onnx", shape.encoder, pretrained, shape.layers, trained)
+            trained, pretrained = part_of(weights, "reader"), fetch(WEIGHTS, encoder)
+            write_encoder(target / "graph.onnx", pretrained, LAYERS, trained)
             np.save(target / "roles.npy", trained["roles"])
 
-        inputs = f"{origin(shape.encoder, encoders)} {checksum(weights / ADAPTERS)}"
-        folder = built(f"{shape.name}-reader", inputs, build)
-        self._words = word_vectors(shape.encoder, encoders)
+        inputs = f"{origin(encoder)} {checksum(weights / ADAPTERS)}"
+        folder = built("reader", inputs, build)
+        self._words = word_vectors(encoder)
         self._roles = np.load(folder / "roles.npy")
         self._session = Session(folder / "graph.onnx")
 
@@ -37,13 +37,13 @@ class CpuReader:
 
 
 class CpuScout:
-    def __init__(self, weights: Path, encoders: Path | None) -> None:
+    def __init__(self, weights: Path, encoder: Path | None) -> None:
         def build(target: Path) -> None:
             from guard_proxy.models.builtin.graph import write_scout
 
-            write_scout(target, SMALL.fetch(WEIGHTS, encoders), part_of(weights, "scout"))
+            write_scout(target, fetch(WEIGHTS, encoder), part_of(weights, "scout"))
 
-        folder = built("scout", f"{origin(SMALL, encoders)} {checksum(weights / ADAPTERS)}", build)
+        folder = built("scout", f"{origin(encoder)} {checksum(weights / ADAPTERS)}", build)
         self._features = mapped(folder / "features.npy")
         self._roles = np.load(folder / "roles.npy")
         self._session = Session(folder / "graph.onnx")

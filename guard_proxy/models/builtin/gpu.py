@@ -1,4 +1,4 @@
-"""The readers in half precision, batched, in torch."""
+"""The reader in half precision, batched, in torch."""
 
 import threading
 from collections import deque
@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from guard_proxy.errors import ModelUnavailable
-from guard_proxy.models.builtin.layout import ReaderShape
 from guard_proxy.models.builtin.network import Adapted, Packed, Reader, restore
 from guard_proxy.models.builtin.tokens import Ids
 from guard_proxy.models.builtin.weights import Floats, part_of
@@ -19,12 +18,12 @@ _BATCH = 1024
 
 
 class TorchReader:
-    def __init__(self, shape: ReaderShape, weights: Path, encoders: Path | None, device: str) -> None:
+    def __init__(self, weights: Path, encoder: Path | None, device: str) -> None:
         self._device = torch.device(device)
         if self._device.type == "cuda" and (self._device.index or 0) >= torch.cuda.device_count():
             raise ModelUnavailable(f"`model.device` is {device}, but torch {torch.__version__} finds no such GPU")
-        reader = Reader(shape, encoders, self._device)
-        restore(reader, part_of(weights, shape.name))
+        reader = Reader(encoder, self._device)
+        restore(reader, part_of(weights, "reader"))
         for name, module in list(reader.named_modules()):
             if isinstance(module, Adapted):
                 reader.set_submodule(name, module.merged())

@@ -13,7 +13,13 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from safetensors import safe_open
 
-from guard_proxy.models.builtin.encoders import ATTENTION_HEADS, VOCABULARY_SIZE, WORD_VECTORS, Encoder
+from guard_proxy.models.builtin.encoder import (
+    ATTENTION_HEADS,
+    EPSILON,
+    VOCABULARY_SIZE,
+    WIDTH,
+    WORD_VECTORS,
+)
 from guard_proxy.models.builtin.layout import PLANTED_SHARE, SCOUT_DILATIONS
 from guard_proxy.models.builtin.weights import Floats
 
@@ -59,7 +65,7 @@ def write_words(folder: Path, pretrained: Path) -> None:
     np.save(folder / "scales.npy", np.concatenate(scales))
 
 
-def write_encoder(path: Path, encoder: Encoder, pretrained: Path, layers: int, trained: Trained) -> None:
+def write_encoder(path: Path, pretrained: Path, layers: int, trained: Trained) -> None:
     """Word vectors of one text in; logits out, or the mean vector where nothing was trained."""
     tensor: Callable[[str], Floats] = safe_open(pretrained, "np").get_tensor
     graph = _Graph()
@@ -71,9 +77,9 @@ def write_encoder(path: Path, encoder: Encoder, pretrained: Path, layers: int, t
         return weight, tensor(f"{name}.bias")
 
     def add_and_norm(x: str, skip: str, name: str) -> str:
-        return graph.op("LayerNormalization", graph.op("Add", x, skip), *pair(name), epsilon=encoder.epsilon)
+        return graph.op("LayerNormalization", graph.op("Add", x, skip), *pair(name), epsilon=EPSILON)
 
-    positions = tensor("embeddings.position_embeddings.weight")[encoder.first_position :]
+    positions = tensor("embeddings.position_embeddings.weight")
     positions = positions + tensor("embeddings.token_type_embeddings.weight")[0]
     used = graph.op("Slice", positions, np.array([0]), graph.op("Shape", "x", start=1, end=2))
     x = add_and_norm("x", used, "embeddings.LayerNorm")
@@ -93,7 +99,7 @@ def write_encoder(path: Path, encoder: Encoder, pretrained: Path, layers: int, t
         planted = graph.op("Add", graph.op("MatMul", x, trained["planted.weight"].T.copy()), trained["planted.bias"])
         worst = graph.op("ReduceMax", planted, axes=[1], keepdims=0)
         output = graph.op("Add", output, graph.op("Mul", worst, PLANTED_SHARE))
-    graph.save(path, [1, "tokens", encoder.width], output)
+    graph.save(path, [1, "tokens", WIDTH], output)
 
 
 def write_scout(folder: Path, pretrained: Path, trained: Trained) -> None:

@@ -1,25 +1,13 @@
 """The shape of the built-in model, which training and serving must agree on."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 
-from guard_proxy.models.builtin.encoders import BASE, SMALL, Encoder
 from guard_proxy.questions.presets import BUILTIN
 from guard_proxy.text.segment import Role
 
-
-@dataclass(frozen=True)
-class ReaderShape:
-    name: str
-    encoder: Encoder
-    layers: int
-    rank: int
-
-
-QUICK = ReaderShape("quick", SMALL, layers=6, rank=56)
-SECOND = ReaderShape("second", BASE, layers=12, rank=24)
+LAYERS = 6
+RANK = 56
 
 QUESTIONS = tuple(BUILTIN.values())
 INDEX = {question.id: index for index, question in enumerate(QUESTIONS)}

@@ -1,4 +1,4 @@
-"""A linear model on tokens and pairs of tokens. It has seen far more rows than the readers, and knows rare words."""
+"""A linear model on tokens and pairs of tokens. It has seen far more rows than the reader, and knows rare words."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,8 @@ def features(window: Ids, role: int) -> NDArray[np.uint32]:
     grams = np.concatenate((tokens, (tokens[:-1] + 1) * _PAIR + tokens[1:]))
     if role:
         grams = np.concatenate((grams, grams ^ _ROLE))
-    return np.unique(grams * _SCATTER >> (32 - BITS))
+    hashed = np.sort(grams * _SCATTER >> (32 - BITS))
+    return hashed[np.concatenate(([True], hashed[1:] != hashed[:-1]))]
 
 
 class Lexicon:

@@ -13,7 +13,7 @@ from guard_proxy.errors import ModelUnavailable
 from guard_proxy.models.builtin.cascade import SAMPLED, Cascade, Pass, Reader
 from guard_proxy.models.builtin.cpu import CpuReader, CpuScout
 from guard_proxy.models.builtin.embedder import load_embedder, load_tokenizer
-from guard_proxy.models.builtin.layout import HAZARDS, INDEX, QUESTIONS, QUICK, SCOUTED, SECOND, ReaderShape, risk
+from guard_proxy.models.builtin.layout import HAZARDS, INDEX, QUESTIONS, SCOUTED, risk
 from guard_proxy.models.builtin.lexicon import Lexicon
 from guard_proxy.models.builtin.store import checksum
 from guard_proxy.models.builtin.tokens import Ids
@@ -25,7 +25,6 @@ from guard_proxy.models.builtin.weights import (
     TUNING,
     Floats,
     Tuning,
-    has_part,
     read_tensors,
 )
 from guard_proxy.questions.reading import Reading, Stretch
@@ -44,9 +43,9 @@ _STRANGE_TEMPERATURE = 4
 
 class BuiltinModel:
     def __init__(
-        self, name: str, cascade: Cascade, tuning: Tuning, calibration: Calibration, encoders: Path | None
+        self, name: str, cascade: Cascade, tuning: Tuning, calibration: Calibration, encoder: Path | None
     ) -> None:
-        self.name, self.calibration, self._encoders = name, calibration, encoders
+        self.name, self.calibration, self._encoder = name, calibration, encoder
         self._cascade, self._tuning = cascade, tuning
         self._familiar = np.unpackbits(tuning.familiar)
 
@@ -61,7 +60,7 @@ class BuiltinModel:
         return self.interpret(passes, logits)
 
     def embed(self, texts: Sequence[str]) -> Floats:
-        return load_embedder(self._encoders).embed(texts)
+        return load_embedder(self._encoder).embed(texts)
 
     def interpret(self, passes: Sequence[Pass], logits: Floats) -> list[Reading]:
         if np.isnan(logits).any():
@@ -136,37 +135,32 @@ def _hit(suspected: np.ndarray) -> Floats:
     return logits
 
 
-def assemble(weights: Path, encoders: Path | None, device: str, second_reader: bool, suspicion: Floats) -> Cascade:
-    def reader(shape: ReaderShape) -> Reader:
-        if device == "cpu":
-            return CpuReader(shape, weights, encoders)
-        if find_spec("transformers") is None:
-            raise ModelUnavailable(f"`model.device: {device}` needs torch: install guard-proxy with its [torch] extra")
-        from guard_proxy.models.builtin.gpu import TorchReader
+def assemble(weights: Path, encoder: Path | None, device: str, suspicion: Floats) -> Cascade:
+    reader, lexicon = _reader(weights, encoder, device), Lexicon(read_tensors(weights / LEXICON)["table"])
+    return Cascade(load_tokenizer(encoder), CpuScout(weights, encoder), lexicon, reader, suspicion)
 
-        return TorchReader(shape, weights, encoders, device)
 
-    quick, second = reader(QUICK), reader(SECOND) if second_reader else None
-    lexicon = Lexicon(read_tensors(weights / LEXICON)["table"])
-    return Cascade(load_tokenizer(encoders), CpuScout(weights, encoders), lexicon, quick, second, suspicion)
+def _reader(weights: Path, encoder: Path | None, device: str) -> Reader:
+    if device == "cpu":
+        return CpuReader(weights, encoder)
+    if find_spec("transformers") is None:
+        raise ModelUnavailable(f"`model.device: {device}` needs torch: install guard-proxy with its [torch] extra")
+    from guard_proxy.models.builtin.gpu import TorchReader
+
+    return TorchReader(weights, encoder, device)
 
 
 @cache
-def _load(encoders: Path | None, device: str, second_reader: bool, weights: Path) -> BuiltinModel:
+def _load(encoder: Path | None, device: str, weights: Path) -> BuiltinModel:
     tuning = Tuning.load(weights)
-    second_reader = second_reader and has_part(weights, SECOND.name)
-    cascade = assemble(weights, encoders, device, second_reader, tuning.suspicion)
-    name = model_name(weights, second_reader)
-    return BuiltinModel(name, cascade, tuning, Calibration.load(weights / CALIBRATION), encoders)
+    cascade = assemble(weights, encoder, device, tuning.suspicion)
+    return BuiltinModel(model_name(weights), cascade, tuning, Calibration.load(weights / CALIBRATION), encoder)
 
 
-def model_name(weights: Path, second_reader: bool) -> str:
-    version = checksum(weights / ADAPTERS)[:6] + checksum(weights / TUNING)[:4]
-    return f"builtin-{version}" if second_reader else f"builtin-quick-{version}"
+def model_name(weights: Path) -> str:
+    return f"builtin-{''.join(checksum(weights / file)[:4] for file in (ADAPTERS, LEXICON, TUNING))}"
 
 
-def load_builtin(
-    encoder: Path | None = None, device: str = "cpu", second_reader: bool = True, weights: Path | None = None
-) -> BuiltinModel:
-    """One instance a process for equal arguments. The first use downloads the encoders and builds their graphs."""
-    return _load(encoder, device, second_reader, weights or PACKAGED)
+def load_builtin(encoder: Path | None = None, device: str = "cpu", weights: Path | None = None) -> BuiltinModel:
+    """One instance a process for equal arguments. The first use downloads the encoder and builds its graph."""
+    return _load(encoder, device, weights or PACKAGED)

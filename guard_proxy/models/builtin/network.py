@@ -13,8 +13,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import BertConfig, BertModel
 
-from guard_proxy.models.builtin.encoders import ATTENTION_HEADS, WEIGHTS, WORD_VECTORS
-from guard_proxy.models.builtin.layout import LOGITS, PLANTED_SHARE, SCOUT_DILATIONS, SCOUTED, ReaderShape
+from guard_proxy.models.builtin.encoder import (
+    ATTENTION_HEADS,
+    EPSILON,
+    WEIGHTS,
+    WIDTH,
+    WORD_VECTORS,
+    fetch,
+)
+from guard_proxy.models.builtin.layout import LAYERS, LOGITS, PLANTED_SHARE, RANK, SCOUT_DILATIONS, SCOUTED
 from guard_proxy.models.builtin.tokens import WINDOW, Ids
 
 _ROW = WINDOW + 2
@@ -89,22 +96,20 @@ class Adapted(nn.Module):
 class Reader(nn.Module):
     """A frozen encoder with low-rank adapters, a vector for each role, and the heads of all questions."""
 
-    def __init__(self, shape: ReaderShape, folder: Path | None, device: torch.device) -> None:
+    def __init__(self, folder: Path | None, device: torch.device) -> None:
         super().__init__()
-        width = shape.encoder.width
-        pretrained = load_file(shape.encoder.fetch(WEIGHTS, folder))
+        pretrained = load_file(fetch(WEIGHTS, folder))
         positions = "embeddings.position_embeddings.weight"
-        pretrained[positions] = pretrained[positions][shape.encoder.first_position :][:_ROW]
+        pretrained[positions] = pretrained[positions][:_ROW]
         config = BertConfig.from_dict(
             {
                 "vocab_size": 1,
-                "hidden_size": width,
-                "intermediate_size": 4 * width,
-                "num_hidden_layers": shape.layers,
+                "hidden_size": WIDTH,
+                "intermediate_size": 4 * WIDTH,
+                "num_hidden_layers": LAYERS,
                 "num_attention_heads": ATTENTION_HEADS,
                 "max_position_embeddings": _ROW,
-                "type_vocab_size": len(pretrained["embeddings.token_type_embeddings.weight"]),
-                "layer_norm_eps": shape.encoder.epsilon,
+                "layer_norm_eps": EPSILON,
                 "attention_probs_dropout_prob": 0.0,
                 # A CPU sees too few examples to overfit, and there dropout and fused attention are both slow.
                 "hidden_dropout_prob": 0.0 if device.type == "cpu" else 0.1,
@@ -117,12 +122,12 @@ class Reader(nn.Module):
         bert.requires_grad_(False)
         for name, module in list(bert.named_modules()):
             if isinstance(module, nn.Linear):
-                bert.set_submodule(name, Adapted(module, shape.rank))
+                bert.set_submodule(name, Adapted(module, RANK))
         self.embeddings, self.encoder = bert.embeddings, bert.encoder
-        self.roles = nn.Parameter(torch.zeros(2, width))
-        self.hidden = nn.Linear(2 * width, _HIDDEN)
+        self.roles = nn.Parameter(torch.zeros(2, WIDTH))
+        self.hidden = nn.Linear(2 * WIDTH, _HIDDEN)
         self.heads = nn.Linear(_HIDDEN, LOGITS)
-        self.planted = nn.Linear(width, 1)
+        self.planted = nn.Linear(WIDTH, 1)
 
     def forward(self, batch: Packed) -> tuple[Tensor, Tensor]:
         """Each window's logits, and each token's log-odds of being planted. The top one counts as an injection."""
@@ -144,9 +149,9 @@ class Reader(nn.Module):
 class Scout(nn.Module):
     """A few dilated convolutions over the pretrained word vectors: a score for each token and scouted hazard."""
 
-    def __init__(self, width: int, channels: int = 48) -> None:
+    def __init__(self, channels: int = 48) -> None:
         super().__init__()
-        self.hidden = nn.Linear(width, 512)
+        self.hidden = nn.Linear(WIDTH, 512)
         self.features = nn.Linear(512, channels)
         self.roles = nn.Parameter(torch.zeros(2, channels))
         self.layers = nn.ModuleList(

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from guard_proxy.models.builtin.encoders import VOCABULARY, WEIGHTS, Encoder
+from guard_proxy.models.builtin.encoder import VOCABULARY, WEIGHTS, fetch, origin
 from guard_proxy.models.builtin.store import built
 from guard_proxy.models.builtin.tokens import Ids
 from guard_proxy.models.builtin.weights import Floats
@@ -38,26 +38,18 @@ def mapped(path: Path) -> NDArray[np.generic]:
     return np.asarray(np.load(path, mmap_mode="r"))
 
 
-def origin(encoder: Encoder, folder: Path | None) -> str:
-    """Tells apart the pretrained weights that a cached part was built from."""
-    if folder is None:
-        return encoder.sha256
-    weights = encoder.fetch(WEIGHTS, folder)
-    return f"{weights.resolve()} {weights.stat().st_mtime_ns}"
-
-
 @cache
-def words_folder(encoder: Encoder, folder: Path | None) -> Path:
+def words_folder(folder: Path | None) -> Path:
     def build(target: Path) -> None:
         from guard_proxy.models.builtin.graph import write_words
 
-        shutil.copyfile(encoder.fetch(VOCABULARY, folder), target / VOCABULARY)
-        write_words(target, encoder.fetch(WEIGHTS, folder))
+        shutil.copyfile(fetch(VOCABULARY, folder), target / VOCABULARY)
+        write_words(target, fetch(WEIGHTS, folder))
 
-    return built(f"words-{encoder.width}", origin(encoder, folder), build)
+    return built("words", origin(folder), build)
 
 
 @cache
-def word_vectors(encoder: Encoder, folder: Path | None) -> Callable[[Ids], Floats]:
-    words, scales = (mapped(words_folder(encoder, folder) / name) for name in ("words.npy", "scales.npy"))
+def word_vectors(folder: Path | None) -> Callable[[Ids], Floats]:
+    words, scales = (mapped(words_folder(folder) / name) for name in ("words.npy", "scales.npy"))
     return lambda ids: np.multiply(words[ids], scales[ids, None], dtype=np.float32)

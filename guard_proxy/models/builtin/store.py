@@ -12,7 +12,7 @@ from platformdirs import user_cache_path
 
 from guard_proxy.errors import ModelUnavailable
 
-_LAYOUT = 1
+_LAYOUT = 2
 _MANIFEST = "manifest.json"
 
 

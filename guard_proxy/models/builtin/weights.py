@@ -45,15 +45,11 @@ class Tuning:
 
 
 def part_of(folder: Path, name: str) -> dict[str, Floats]:
-    """One reader's or the scout's trained tensors."""
+    """The reader's or the scout's trained tensors."""
     tensors = read_tensors(folder / ADAPTERS, f"{name}.")
     if not tensors:
         raise ModelUnavailable(f"{folder / ADAPTERS} has no part named {name}")
     return {key: value.astype(np.float32) for key, value in tensors.items()}
-
-
-def has_part(folder: Path, name: str) -> bool:
-    return bool(read_tensors(folder / ADAPTERS, f"{name}.roles"))
 
 
 def read_tensors(path: Path, prefix: str = "") -> dict[str, NDArray[Any]]:
