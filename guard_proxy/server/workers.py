@@ -153,6 +153,8 @@ class _Supervisor(Multiprocess):
     def _started(self) -> Process:
         worker = _Worker(self.config, self.sockets)
         worker.start()
+        # While we hold its end of the pipe, a worker that dies during a health check looks hung, for a whole minute.
+        worker.child_conn.close()
         return worker
 
 

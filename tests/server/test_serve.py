@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
@@ -118,7 +119,11 @@ def test_workers_share_rates_metrics_and_reloads_and_a_killed_one_is_replaced(tm
         policy.write_text("version: 1\nrulez: []")
         wait_for(lambda: metric(server.url, "guard_policy_reloads_total", result="refused") == 2)
         counted = metric(server.url, "guard_decisions_total")
+        # Stopped first, so that it dies with a health check unanswered.
+        os.kill(min(before), signal.SIGSTOP)
+        time.sleep(1)
         os.kill(min(before), signal.SIGKILL)
+        wait_for(lambda: "starting another" in server.output, 30)
         wait_for(lambda: server.output.count("is refused") == 3)
         wait_for(lambda: metric(server.url, "guard_workers") == 2)
         assert metric(server.url, "guard_decisions_total") == counted
