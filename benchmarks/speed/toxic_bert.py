@@ -8,7 +8,6 @@ from benchmarks.harness.servers import ROOT
 
 NAME = "unitary/toxic-bert"
 _FOLDER = ROOT / ".venv" / "toxic-bert"
-_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
 
 def in_int8() -> Callable[[str], Any]:
@@ -25,7 +24,7 @@ def in_int8() -> Callable[[str], Any]:
 
     def logits(text: str) -> Any:
         ids = np.array([tokenizer.encode(text).ids])
-        return session.run(None, dict(zip(_INPUTS, (ids, np.ones_like(ids), np.zeros_like(ids)), strict=True)))[0]
+        return session.run(None, {"ids": ids, "mask": np.ones_like(ids)})[0]
 
     return logits
 
@@ -41,10 +40,11 @@ def _build(graph: Path) -> None:
     tokenizer.save_pretrained(_FOLDER)
     model = AutoModelForSequenceClassification.from_pretrained(NAME, attn_implementation="eager").eval()
     sample, draft = tokenizer("Have a nice day.", return_tensors="pt"), _FOLDER / "draft.onnx"
-    axes = {name: {1: "tokens"} for name in _INPUTS}
-    torch.onnx.export(
-        model, tuple(map(sample.get, _INPUTS)), draft, input_names=_INPUTS, dynamic_axes=axes, dynamo=False
-    )
-    fused = optimize_model(str(draft), "bert", opt_level=0).model
+    inputs, axes = (sample.input_ids, sample.attention_mask), {"ids": {1: "tokens"}, "mask": {1: "tokens"}}
+    torch.onnx.export(model, inputs, draft, input_names=list(axes), dynamic_axes=axes, dynamo=False)
+    fused = optimize_model(
+        str(draft), "bert", model.config.num_attention_heads, model.config.hidden_size, opt_level=0
+    ).model
+    fused.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
     quantize_dynamic(fused, draft, extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT})
     draft.rename(graph)
