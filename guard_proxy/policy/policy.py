@@ -58,6 +58,12 @@ class Policy:
     def default_upstream(self) -> str:
         return next(iter(self.upstreams), ECHO)
 
+    @property
+    def unused_upstreams(self) -> set[str]:
+        """Those that no route leads to, and that are no upstream's fallback."""
+        routed = [route.upstream for route in self.routes] or [self.default_upstream]
+        return set(self.upstreams).difference(routed, *(each.fallback for each in self.upstreams.values()))
+
     def with_upstream(self, url: str) -> "Policy":
         """The same rules in front of this one URL, which takes the place of the policy's upstreams."""
         try:

@@ -91,7 +91,9 @@ class Live:
         keys.check_exposure(self._settings.host)
         if old:
             keys.remember_retired(old.keys)
-        upstreams = Upstreams(policy.upstreams, self._connections, keys.is_own, self._count_failure)
+        upstreams = Upstreams(
+            policy.upstreams, self._connections, keys.is_own, self._count_failure, policy.unused_upstreams
+        )
         store: LocalStore | RedisStore = self._local
         if old and old.guard.policy.limits.redis == policy.limits.redis:
             store = old.store

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -38,7 +38,9 @@ class Upstreams:
         connections: Connections,
         is_own_key: Callable[[str], bool] = lambda key: False,
         on_failure: Callable[[str], None] = lambda name: None,
+        unused: Collection[str] = (),
     ) -> None:
+        """LiteLLM is slow to import and may not be installed, so it is not loaded for upstreams that are `unused`."""
         self.configs = configs
         self._connections = connections
         self._is_own_key = is_own_key
@@ -46,6 +48,7 @@ class Upstreams:
         self._upstreams = {
             name: _Upstream(name, config, self._sender(name, config), Rest(config.rest_after, config.rest_seconds))
             for name, config in configs.items()
+            if not (config.litellm and name in unused)
         }
 
     async def send(self, name: str, request: UpstreamRequest) -> UpstreamReply:

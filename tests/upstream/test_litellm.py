@@ -157,3 +157,10 @@ def test_the_server_does_not_import_litellm_unless_it_is_used():
         "import sys, guard_proxy.server.app; print({'litellm', 'torch', 'redis', 'opentelemetry'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_an_upstream_that_no_route_uses_does_not_need_litellm(monkeypatch):
+    monkeypatch.setitem(sys.modules, "litellm", None)
+    upstreams = "upstreams: {near: {url: 'http://127.0.0.1:9/v1'}, claude: {litellm: anthropic/claude-sonnet-4-5}}"
+    with running_proxy(f"version: 1\n{upstreams}", ScriptedModel()) as url:
+        assert "claude" in httpx2.get(f"{url}/v1/models").text
