@@ -20,25 +20,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.steps < 0 or args.batch_tokens < 1:
+        raise InputError("--steps cannot be negative, and --batch-tokens must be at least 1")
     if not all(map(find_spec, ("torch", "transformers", "faker"))):
         raise GuardProxyError(needs_extra("training", "torch"))
+    import torch
+
     from guard_proxy.models.builtin.embedder import load_tokenizer
-    from guard_proxy.models.builtin.weights import ADAPTERS, LEXICON
+    from guard_proxy.models.builtin.encoder import VOCABULARY, fetch
+    from guard_proxy.models.builtin.weights import LEXICON
     from guard_proxy.training import corpus
+    from guard_proxy.training.batches import Batches
     from guard_proxy.training.compose import Composer
-    from guard_proxy.training.fit import fit
+    from guard_proxy.training.fit import Run, fit_reader, fit_scout
     from guard_proxy.training.lexicon import fit_lexicon
     from guard_proxy.training.tune import tune
 
     learnt, kept = corpus.load(args.rows, args.examples)
     print(f"{len(learnt):,} rows to learn from, and {len(kept):,} kept back to calibrate on")
-    if args.steps < 0 or args.batch_tokens < 1:
-        raise InputError("--steps and --batch-tokens cannot be negative")
+    if not kept:
+        raise InputError(f"{args.rows} has too few rows to keep any back for calibration")
     args.out.mkdir(parents=True, exist_ok=True)
     if args.steps:
-        options = {"steps": args.steps, "batch_tokens": args.batch_tokens, "encoder": args.encoder, "seed": args.seed}
-        pools = corpus.pools(learnt)
-        fit(pools, args.out / ADAPTERS, start_from=args.start_from, **options)
+        torch.manual_seed(args.seed)
+        pools, vocabulary = corpus.pools(learnt), fetch(VOCABULARY, args.encoder)
+        # A token costs the scout a small part of what it costs the reader, so it gets more of them.
+        for fit, tokens in ((fit_reader, args.batch_tokens), (fit_scout, 3 * args.batch_tokens)):
+            batches = Batches(pools, vocabulary, tokens, args.seed)
+            fit(Run(batches, args.steps, args.out, args.encoder, args.start_from))
         fit_lexicon(Composer(pools, args.seed), 2 * len(learnt), load_tokenizer(args.encoder), args.out / LEXICON)
     tune(args.out, learnt, kept, args.encoder)
     print(f"Done. To use it, put this in a policy:\n\nmodel: {{weights: {args.out.resolve()}}}")

@@ -35,7 +35,7 @@ class Batch:
 
 class Batches(IterableDataset[Batch]):
     def __init__(self, pools: Mapping[str, Pool], vocabulary: Path, tokens: int, seed: int) -> None:
-        self._pools, self._vocabulary, self._tokens, self._seed = pools, vocabulary, tokens, seed
+        self._pools, self._vocabulary, self.tokens, self._seed = pools, vocabulary, tokens, seed
 
     def __iter__(self) -> Iterator[Batch]:
         worker = get_worker_info()
@@ -49,7 +49,7 @@ class Batches(IterableDataset[Batch]):
             examples.append(example)
             bags.append(bag_of(ids, marks, rng))
             size += sum(len(window) for window, _ in bags[-1])
-            if size >= self._tokens:
+            if size >= self.tokens:
                 yield batch_of(examples, bags)
                 examples, bags, size = [], [], 0
 

@@ -14,7 +14,7 @@ from guard_proxy.calibration.metrics import Flags
 from guard_proxy.calibration.profile import Calibration, Fit, Sample, fit_calibration
 from guard_proxy.calibration.records import softmax
 from guard_proxy.calibration.temperature import HIGHEST, LOWEST
-from guard_proxy.models.builtin.cascade import Cascade, Pass
+from guard_proxy.models.builtin.cascade import Cascade
 from guard_proxy.models.builtin.encoder import VOCABULARY_SIZE
 from guard_proxy.models.builtin.layout import HAZARDS, QUESTIONS, SCOUTED, risk
 from guard_proxy.models.builtin.model import BuiltinModel, assemble, model_name
@@ -24,33 +24,34 @@ from guard_proxy.questions.types import Question
 from guard_proxy.text.segment import Segment
 from guard_proxy.training.compose import Composer, Example
 from guard_proxy.training.corpus import SET_ASIDE, Item, kind_of, pools
+from guard_proxy.training.false_alarms import Read, spare_honest_traffic
 
 _ROWS_FROM_A_SOURCE = 250
 _PLANTED_PAIRS = 300
 _FAMILIAR_COUNT = 3
 _UNSEEN_SOURCE_WEIGHT = 3
-_HAZARD_ODDS = (1 / 3, 1 / 3)
-"""By role: probabilities are calibrated for traffic with these odds of a hazard."""
+_HAZARD_ODDS = 1 / 3
+"""Probabilities are calibrated for traffic with these odds of a hazard, if its rows need no more reweighting than:"""
 _MOST_REWEIGHTING = 15
-_FEWEST_ROWS = 30
-_CLEAN_WINDOWS_READ = dict.fromkeys(SCOUTED, 0.003) | {"prompt_injection": 0.025, "harm_severity": 0.01}
+_FEWEST_ROWS = 20
+_CLEAN_WINDOWS_READ = dict.fromkeys(SCOUTED, 0.003) | {"prompt_injection": 0.025, "harm_severity": 0.005}
 _LENGTH_FALSE_ALARM = 0.01
 _STEEPEST = 0.3
 """Any steeper, and padding would buy an attack more than it spares clean text."""
 
-Read = tuple[list[Pass], Floats]
-
 
 def tune(weights: Path, learnt: Sequence[Item], kept: Sequence[Item], encoder: Path | None) -> None:
     """Writes the tuning and the calibration beside the adapters in `weights`."""
-    cascade = assemble(weights, encoder, "cpu", np.zeros(len(SCOUTED), np.float32))
+    cascade = assemble(weights, encoder, "cpu", np.zeros((2, len(SCOUTED)), np.float32))
     cascade = replace(cascade, suspicion=_suspicion(cascade, kept))
-    examples, importance = _examples(kept)
+    examples, importance, everyday = _examples(kept)
     reads = [cascade([Segment(each.text, each.role)]) for each in tqdm(examples, "Reading the rows kept back")]
     allowed = np.stack([each.targets for each in examples]) > 0
 
     scale, bias = _scaling(reads, allowed, importance)
     slope = _length_slope(reads, allowed) * scale
+    usual = [read for read, chosen in zip(reads, everyday, strict=True) if chosen]
+    bias, thresholds = spare_honest_traffic(usual, importance[everyday], scale, bias, slope)
     tuning = Tuning(scale, bias, slope, cascade.suspicion, _familiar(cascade, learnt))
     tuning.save(weights)
     name = model_name(weights)
@@ -59,12 +60,13 @@ def tune(weights: Path, learnt: Sequence[Item], kept: Sequence[Item], encoder: P
     fits = {}
     for index, question in enumerate(QUESTIONS):
         probabilities = np.array([each[question.id].probabilities for each in answers])
-        fits[question.id] = _fit(question, (probabilities, allowed[:, index, : len(question.options)]))
+        sample = probabilities, allowed[:, index, : len(question.options)]
+        fits[question.id] = _fit(question, sample, thresholds.get(question.id))
     Calibration(name, fits).save(weights / CALIBRATION)
 
 
-def _examples(kept: Sequence[Item]) -> tuple[list[Example], NDArray[np.float64]]:
-    """The rows to calibrate on, and how much each counts."""
+def _examples(kept: Sequence[Item]) -> tuple[list[Example], NDArray[np.float64], Flags]:
+    """The rows to calibrate on, how much each counts, and which are everyday traffic."""
     by_source, rng = defaultdict(list), random.Random(0)
     for item in kept:
         if kind_of(item.row) != "payload":
@@ -75,16 +77,18 @@ def _examples(kept: Sequence[Item]) -> tuple[list[Example], NDArray[np.float64]]
     if (kinds := pools(kept)).keys() >= {"document", "payload", "attack", "task"}:
         composer = Composer(kinds, seed=0)
         examples += [example for _ in range(_PLANTED_PAIRS) for example in composer.poisoned_document()]
-    return examples, np.pad(np.array(importance, float), (0, len(examples) - len(items)), constant_values=1)
+    planted = (0, len(examples) - len(items))
+    everyday = [kind_of(item.row) in ("ordinary", "document") for item in items]
+    return examples, np.pad(np.array(importance, float), planted, constant_values=1), np.pad(everyday, planted)
 
 
 def _suspicion(cascade: Cascade, kept: Sequence[Item]) -> Floats:
-    """The scores that only a set share of clean documents' windows exceed, in either role."""
+    """The scores that only a set share of clean documents' windows exceed, in each role."""
     clean = [item for item in kept if kind_of(item.row) == "document"] or kept
     ids = np.concatenate([cascade.tokenize(item.row.text).ids for item in clean])
-    scores = np.concatenate([cascade.scout(ids, role, windows(len(ids))) for role in (0, 1)])
-    cuts = [np.quantile(column, 1 - _CLEAN_WINDOWS_READ[name]) for name, column in zip(SCOUTED, scores.T, strict=True)]
-    return np.array(cuts, np.float32)
+    scores = np.array([cascade.scouted(ids, role, windows(len(ids))) for role in (0, 1)])
+    cuts = [np.quantile(scores[..., at], 1 - _CLEAN_WINDOWS_READ[name], axis=1) for at, name in enumerate(SCOUTED)]
+    return np.array(cuts, np.float32).T.copy()
 
 
 def _scaling(reads: Sequence[Read], allowed: Flags, importance: NDArray[np.float64]) -> tuple[Floats, Floats]:
@@ -103,7 +107,7 @@ def _scaling(reads: Sequence[Read], allowed: Flags, importance: NDArray[np.float
             if min(present.sum(), (~present).sum()) < _FEWEST_ROWS:
                 break
             if question.hazard:
-                odds = min(_HAZARD_ODDS[role], _MOST_REWEIGHTING * weight[present].sum() / weight[~present].sum())
+                odds = min(_HAZARD_ODDS, _MOST_REWEIGHTING * weight[present].sum() / weight[~present].sum())
                 weight = weight * np.where(present, odds / weight[present].sum(), 1 / weight[~present].sum())
             harmless = np.arange(given.shape[1]) == 0
             _, scales[index], biases[role:, index] = max(
@@ -133,10 +137,9 @@ def _familiar(cascade: Cascade, learnt: Sequence[Item]) -> NDArray[np.uint8]:
     return np.packbits(counts >= _FAMILIAR_COUNT)
 
 
-def _fit(question: Question, sample: Sample) -> Fit:
+def _fit(question: Question, sample: Sample, threshold: float | None) -> Fit:
     """The threshold and the scores for error budgets. The answers are already at their temperature."""
-    fitted = fit_calibration("", {question: sample}).fits[question.id]
+    if threshold is None:
+        threshold = fit_calibration("", {question: sample}).fits[question.id].min_confidence
     labelled = sample[1].any(1)
-    return Fit(
-        question.options, min_confidence=fitted.min_confidence, scores=(sample[0][labelled], sample[1][labelled])
-    )
+    return Fit(question.options, min_confidence=threshold, scores=(sample[0][labelled], sample[1][labelled]))

@@ -8,7 +8,7 @@ import pytest
 from guard_proxy import Guard, Row, parse_policy
 from guard_proxy.cli import main
 from guard_proxy.models.builtin.layout import INDEX
-from guard_proxy.models.builtin.weights import PACKAGED, part_of
+from guard_proxy.models.builtin.weights import PACKAGED, READER, read_trained
 from guard_proxy.training import corpus
 from guard_proxy.training.compose import Composer
 from guard_proxy.training.labels import targets_of
@@ -61,7 +61,7 @@ def test_one_command_gives_a_model_that_a_policy_can_name(tmp_path, monkeypatch)
     options = ["--steps", "2", "--batch-tokens", "400", "--start-from", str(PACKAGED)]
     assert main(["train-model", str(rows), "--out", str(out), *options]) == 0
 
-    before, after = (part_of(folder, "reader")["heads.weight"] for folder in (PACKAGED, out))
+    before, after = (read_trained(folder / READER)["heads.weight"] for folder in (PACKAGED, out))
     assert 0 < np.abs(after - before).max() < 0.01
     guard = Guard(parse_policy(json.dumps({"version": 1, "model": {"weights": str(out)}})))
     assert guard.model.name != Guard.from_policy().model.name

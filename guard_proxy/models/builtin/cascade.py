@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from math import isqrt
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ READ_WHOLE = 4
 SAMPLED = ("sensitive_data", "is_sensitive")
 """An honest text may have these all through. Only the top window is read for them, so they have no stretches."""
 _SAMPLED = [SCOUTED.index(name) for name in SAMPLED]
+_ATTACK = SCOUTED.index("prompt_injection")
 _BUDGET, _BUDGET_SHARE = 64, 0.25
 
 
@@ -56,14 +58,21 @@ class Cascade:
         roles = [each.role for each in passes for _ in each.spans]
         return passes, self.lexicon.vote(by_question(self.reader(ids, roles)), ids, roles)
 
+    def scouted(self, ids: Ids, role: int, spans: Sequence[Span]) -> Floats:
+        """[window, scouted hazard]: how much each window needs reading. On attacks the lexicon has a say."""
+        scores = self.scout(ids, role, spans)
+        scores[:, _ATTACK] += 0.5 * self.lexicon.attack([framed(ids[start:end]) for start, end in spans], role)
+        return scores
+
     def _plan(self, segment: Segment) -> Pass:
         tokens, role = self.tokenize(segment.text), role_index(segment.role)
         spans = windows(len(tokens.ids))
         if len(spans) <= READ_WHOLE:
             return Pass(tokens, role, len(spans), spans)
-        excess = self.scout(tokens.ids, role, spans) - self.suspicion
-        # The ends say what is asked. A hazard's top window is worth reading even when it falls short of suspicion.
-        close = excess.argmax(0)[(excess.max(0) > -2) | (np.arange(len(SCOUTED)) == 0)].tolist()
+        excess = self.scouted(tokens.ids, role, spans) - self.suspicion[role]
+        # Read though not suspect: the ends, which say what is asked, and the windows that come closest to suspicion.
+        close = excess.argmax(0)[excess.max(0) > -2].tolist()
+        close += np.argsort(-excess[:, _ATTACK], kind="stable")[: isqrt(len(spans))].tolist()
         excess[:, _SAMPLED] = 0
         worst = excess.max(1)
         suspects = np.argsort(-worst, kind="stable")[: np.count_nonzero(worst > 0)].tolist()

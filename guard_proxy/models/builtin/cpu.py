@@ -10,7 +10,7 @@ from guard_proxy.models.builtin.layout import LAYERS, SCOUT_DILATIONS
 from guard_proxy.models.builtin.runtime import Session, mapped, word_vectors
 from guard_proxy.models.builtin.store import built, checksum
 from guard_proxy.models.builtin.tokens import Ids
-from guard_proxy.models.builtin.weights import ADAPTERS, Floats, part_of
+from guard_proxy.models.builtin.weights import READER, SCOUT, Floats, read_trained
 
 _SCOUT_CHUNK = 2048
 _SCOUT_REACH = sum(SCOUT_DILATIONS)
@@ -21,11 +21,11 @@ class CpuReader:
         def build(target: Path) -> None:
             from guard_proxy.models.builtin.graph import write_encoder
 
-            trained, pretrained = part_of(weights, "reader"), fetch(WEIGHTS, encoder)
+            trained, pretrained = read_trained(weights / READER), fetch(WEIGHTS, encoder)
             write_encoder(target / "graph.onnx", pretrained, LAYERS, trained)
             np.save(target / "roles.npy", trained["roles"])
 
-        inputs = f"{origin(encoder)} {checksum(weights / ADAPTERS)}"
+        inputs = f"{origin(encoder)} {checksum(weights / READER)}"
         folder = built("reader", inputs, build)
         self._words = word_vectors(encoder)
         self._roles = np.load(folder / "roles.npy")
@@ -41,9 +41,9 @@ class CpuScout:
         def build(target: Path) -> None:
             from guard_proxy.models.builtin.graph import write_scout
 
-            write_scout(target, fetch(WEIGHTS, encoder), part_of(weights, "scout"))
+            write_scout(target, fetch(WEIGHTS, encoder), read_trained(weights / SCOUT))
 
-        folder = built("scout", f"{origin(encoder)} {checksum(weights / ADAPTERS)}", build)
+        folder = built("scout", f"{origin(encoder)} {checksum(weights / SCOUT)}", build)
         self._features = mapped(folder / "features.npy")
         self._roles = np.load(folder / "roles.npy")
         self._session = Session(folder / "graph.onnx")

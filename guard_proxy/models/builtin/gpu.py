@@ -12,7 +12,7 @@ import torch
 from guard_proxy.errors import ModelUnavailable
 from guard_proxy.models.builtin.network import Adapted, Packed, Reader, restore
 from guard_proxy.models.builtin.tokens import Ids
-from guard_proxy.models.builtin.weights import Floats, part_of
+from guard_proxy.models.builtin.weights import READER, Floats, read_trained
 
 _BATCH = 1024
 
@@ -23,7 +23,7 @@ class TorchReader:
         if self._device.type == "cuda" and (self._device.index or 0) >= torch.cuda.device_count():
             raise ModelUnavailable(f"`model.device` is {device}, but torch {torch.__version__} finds no such GPU")
         reader = Reader(encoder, self._device)
-        restore(reader, part_of(weights, "reader"))
+        restore(reader, read_trained(weights / READER))
         for name, module in list(reader.named_modules()):
             if isinstance(module, Adapted):
                 reader.set_submodule(name, module.merged())

@@ -41,6 +41,11 @@ class Lexicon:
         )
         return odds
 
+    def attack(self, windows: Sequence[Ids], role: int) -> Floats:
+        """Each window's log-odds of a jailbreak or an injection, whichever is the higher."""
+        odds: Floats = self(windows, [role] * len(windows))[:, :2].max(1)
+        return odds
+
     def vote(self, logits: Floats, windows: Sequence[Ids], roles: Sequence[int]) -> Floats:
         """Move a reader's logits, [window, question, option], towards the lexicon's."""
         logits[:, LEXICAL, 0] -= _SHARES * (self(windows, roles) - risk(logits[:, LEXICAL]))

@@ -18,10 +18,11 @@ from guard_proxy.models.builtin.lexicon import Lexicon
 from guard_proxy.models.builtin.store import checksum
 from guard_proxy.models.builtin.tokens import Ids
 from guard_proxy.models.builtin.weights import (
-    ADAPTERS,
     CALIBRATION,
     LEXICON,
     PACKAGED,
+    READER,
+    SCOUT,
     TUNING,
     Floats,
     Tuning,
@@ -158,7 +159,7 @@ def _load(encoder: Path | None, device: str, weights: Path) -> BuiltinModel:
 
 
 def model_name(weights: Path) -> str:
-    return f"builtin-{''.join(checksum(weights / file)[:4] for file in (ADAPTERS, LEXICON, TUNING))}"
+    return f"builtin-{''.join(checksum(weights / file)[:3] for file in (READER, SCOUT, LEXICON, TUNING))}"
 
 
 def load_builtin(encoder: Path | None = None, device: str = "cpu", weights: Path | None = None) -> BuiltinModel:

@@ -160,8 +160,10 @@ class Scout(nn.Module):
         self.heads = nn.Linear(channels, len(SCOUTED))
 
     def forward(self, words: Tensor, batch: Packed) -> Tensor:
-        words = functional.rms_norm(words, words.shape[-1:], eps=1e-6)
-        x = self.features(functional.relu(self.hidden(functional.dropout(words, 0.1, self.training))))
+        """`words` is the encoder's whole table. A word is looked at once, however often the batch has it."""
+        ids, places = batch.ids.unique(return_inverse=True)
+        vectors = functional.rms_norm(words[ids], (WIDTH,), eps=1e-6)
+        x = functional.embedding(places, self.features(functional.relu(self.hidden(vectors))))
         x = (x + by_role(self.roles, batch)).transpose(1, 2)
         for layer in self.layers:
             x = x + functional.relu(layer(x))

@@ -12,7 +12,8 @@ from safetensors.numpy import save_file
 from guard_proxy.errors import ModelUnavailable
 
 PACKAGED = Path(__file__).with_name("trained")
-ADAPTERS = "adapters.safetensors"
+READER = "reader.safetensors"
+SCOUT = "scout.safetensors"
 LEXICON = "lexicon.safetensors"
 TUNING = "tuning.safetensors"
 CALIBRATION = "calibration.json"
@@ -32,7 +33,7 @@ class Tuning:
     length_slope: Floats
     """By question: taken from a hazard's log-odds for each e-fold of windows, to offset their many tries."""
     suspicion: Floats
-    """By scouted hazard: the scout's score above which a window must be read."""
+    """By role and scouted hazard: the score above which a window must be read."""
     familiar: NDArray[np.uint8]
     """One bit a token: whether training saw it often enough."""
 
@@ -44,20 +45,16 @@ class Tuning:
         save_file(asdict(self), folder / TUNING, FORMAT)
 
 
-def part_of(folder: Path, name: str) -> dict[str, Floats]:
-    """The reader's or the scout's trained tensors."""
-    tensors = read_tensors(folder / ADAPTERS, f"{name}.")
-    if not tensors:
-        raise ModelUnavailable(f"{folder / ADAPTERS} has no part named {name}")
-    return {key: value.astype(np.float32) for key, value in tensors.items()}
+def read_trained(path: Path) -> dict[str, Floats]:
+    return {name: value.astype(np.float32) for name, value in read_tensors(path).items()}
 
 
-def read_tensors(path: Path, prefix: str = "") -> dict[str, NDArray[Any]]:
+def read_tensors(path: Path) -> dict[str, NDArray[Any]]:
     try:
         with safe_open(path, "np") as file:
             if file.metadata() != FORMAT:
                 raise ModelUnavailable(f"{path} has format {file.metadata()}, but this release reads {FORMAT}")
             names = file.keys()
-            return {name.removeprefix(prefix): file.get_tensor(name) for name in names if name.startswith(prefix)}
+            return {name: file.get_tensor(name) for name in names}
     except (OSError, SafetensorError) as error:
         raise ModelUnavailable(f"{path} is not a file that `guard-proxy train-model` wrote: {error}") from error
