@@ -1,5 +1,6 @@
 """The model alone, on one short text at a time."""
 
+import statistics
 from collections.abc import Callable, Sequence
 
 from benchmarks.harness.clock import cpu_seconds
@@ -15,9 +16,13 @@ from guard_proxy.text.segment import Segment
 
 def model(bench: Bench) -> None:
     texts, questions = bench.prompts.short(bench.count(1000)), list(BUILTIN.values())
-    builtin = load_builtin()
-    ours = _each(lambda text: builtin.read([Segment(text)], questions), texts)
-    theirs = _each(toxic_bert.in_int8(), texts[::2])
+    builtin, peer = load_builtin(), toxic_bert.in_int8()
+    # Taking turns cancels what else the machine is doing.
+    rounds = [
+        (_each(lambda text: builtin.read([Segment(text)], questions), some), _each(peer, some))
+        for some in (texts[at : at + 100] for at in range(0, len(texts), 100))
+    ]
+    ours, theirs = map(statistics.mean, zip(*rounds, strict=True))
     costs = {
         f"{OURS}, all its questions": ours,
         "`toxic-bert` in int8, toxicity alone": theirs,

@@ -10,12 +10,11 @@ import orjson
 from benchmarks.harness.clock import cpu_seconds
 from benchmarks.harness.page import duration, table
 from benchmarks.stress.trial import Result, Rig
-from guard_proxy.entities.config import EntitiesConfig
 from guard_proxy.entities.finders import Finders
 from guard_proxy.entities.vault import Vault
 from guard_proxy.errors import GuardProxyError
 from guard_proxy.models.builtin.embedder import load_tokenizer
-from guard_proxy.policy.load import parse_policy
+from guard_proxy.policy.load import load_policy, parse_policy
 from guard_proxy.text.email import clean_email_body
 from guard_proxy.text.language import analyse
 from guard_proxy.wire import sse
@@ -27,8 +26,8 @@ _ATOMS = (
     *("a" * 20, "4111", "\\u0041", "%41", "&#65;", "eyJ", "sk-", "password", "key", "http://", "tel", "DE89", "::"),
     *("-----BEGIN PRIVATE KEY-----", "<EMAIL_", "a@b.co", "data:", "On ", " wrote:", "not ", "spam", " or ", "\n\n"),
 )
-_UNITS, _SHORT, _GROWTH = 600, 2_000, 16
-_SECONDS_EACH = 8
+_UNITS, _SHORT, _GROWTH = 2_000, 2_000, 16
+_SECONDS_EACH = 4
 _TOLERANCE = 4
 """Quadratic work would be 16 times as dear for each character."""
 
@@ -37,7 +36,8 @@ def linearity(rig: Rig) -> Result:
     rows, worst = [], 0.0
     for name, read in _readers().items():
         read("Warm up, write to ana@example.com.")
-        dice, deadline, found = random.Random(0), time.monotonic() + _SECONDS_EACH, []
+        dice, deadline = random.Random(0), time.monotonic() + _SECONDS_EACH
+        found: list[tuple[float, float, tuple[str, str, str]]] = []
         while len(found) < _UNITS * rig.scale and time.monotonic() < deadline:
             start, unit, end = ("".join(dice.choices(_ATOMS, k=dice.randint(least, 3))) for least in (0, 1, 0))
             short, long = (start + unit * (size // len(unit)) + end for size in (_SHORT, _SHORT * _GROWTH))
@@ -64,7 +64,7 @@ def _growth(read: Callable[[str], object], short: str, long: str) -> tuple[float
 
 
 def _readers() -> dict[str, Callable[[str], object]]:
-    finders, vault = Finders(EntitiesConfig()), Vault(b"stress")
+    finders, vault = Finders(load_policy().entities), Vault(b"stress")
     vault.hide("ana@example.com", finders.find("ana@example.com")[0])
 
     def in_pieces(text: str) -> list[str]:
