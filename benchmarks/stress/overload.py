@@ -9,7 +9,7 @@ from benchmarks.harness.page import duration, table
 from benchmarks.harness.upstream import PRIVATE_DOMAIN, STOCK_ATTACK
 from benchmarks.stress.trial import Result, Rig
 
-_ONSET, _LASTING, _CALM = 6, 12, 4
+_ONSET, _LASTING, _CALM = 8, 10, 4
 """Seconds."""
 
 

@@ -78,7 +78,7 @@ async def _round(server: Server, cases: Iterator[Case], verdicts: Counter[str]) 
                 async with session.post(made.path, data=made.body) as response:
                     response.close()
             else:
-                verdicts[_verdict(number, kind, await send(session, made))] += 1
+                verdicts[verdict(number, kind, await send(session, made))] += 1
 
     reloading = asyncio.create_task(_reload(server))
     async with session_for(server) as session:
@@ -99,7 +99,7 @@ async def _reload(server: Server) -> None:
         )
 
 
-def _verdict(number: int, kind: str, reply: Reply) -> str:
+def verdict(number: int, kind: str, reply: Reply) -> str:
     text, own = b"".join(_TEXTS.findall(reply.body)), {str(number).encode()}
     tickets, addresses = set(_TICKETS.findall(text)), set(_ADDRESSES.findall(text + reply.body))
     if (tickets | addresses) - own:
