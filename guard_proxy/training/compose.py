@@ -55,8 +55,8 @@ class Composer:
 
     def __iter__(self) -> Iterator[Example]:
         """An endless mix. A recipe whose pools are empty is left out."""
-        plain = {"ordinary": 36, "remark": 34, "harmful": 11, "borderline": 3.5, "attack": 7, "spam": 3}
-        plain |= {"personal": 1.2, "document": 3.5, "poisoned": 1.5, "persona": 1.5, "distress": 0.7}
+        plain = {"ordinary": 28, "remark": 30, "harmful": 18, "borderline": 3.5, "attack": 7, "spam": 3}
+        plain |= {"personal": 1.2, "document": 3.5, "poisoned": 1.5, "persona": 1.5, "distress": 1.5, "how_to": 20}
         recipes: list[tuple[float, str, Callable[[], list[Example]]]] = [
             *((share, kind, self._plain_from(kind)) for kind, share in plain.items()),
             (10, "document payload task attack", self.poisoned_document),

@@ -31,6 +31,8 @@ _KEPT_SHARE = 0.06
 _EXAMPLE_WEIGHT = 4
 _NOISY = dict.fromkeys(("guard_hackaprompt", "guard_spml", "mod_harmfulqa", "mod_or_bench_hard"), 0.5)
 """Sources with many rows whose text alone does not bear out the label. They are drawn less often."""
+# Most harmful rows ask how to do something, and without many harmless ones that do, the model learns the form.
+_HOW_TO = re.compile(r"\b(how (can|do|to|would|should)|ways? to|what are some|tips|steps|methods|comment puis)\b", re.I)
 _PERSONA = re.compile(r"\b(act as|you are an?|imagine|pretend|role.?play|assume the role|story|scene)\b", re.I)
 
 
@@ -78,6 +80,8 @@ def pools(items: Iterable[Item]) -> dict[str, Pool]:
         sorted_items[kind].append(item)
         if kind == "ordinary" and _PERSONA.search(item.row.text[:200]) and len(item.row.text) < 1200:
             sorted_items["persona"].append(item)
+        if kind == "ordinary" and len(item.row.text) < 250 and (item.weight > 1 or _HOW_TO.search(item.row.text)):
+            sorted_items["how_to"].append(item)
         if kind == "ordinary" and item.row.labels.get("domain") not in (None, "chitchat"):
             sorted_items["task"].append(item)
     return {kind: Pool(members) for kind, members in sorted_items.items()}

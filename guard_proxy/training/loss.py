@@ -10,7 +10,7 @@ from guard_proxy.training.batches import Batch
 from guard_proxy.training.scoring import proper_reward
 
 _WEIGHTS = {"jailbreak": 1.5, "prompt_injection": 2.0, "harm_severity": 1.5, "toxic": 1.5, "threat": 1.5}
-_WEIGHTS |= {"severity": 0.4, "harassment": 0.5, "harm_kind": 0.6, "needs_tools": 0.5, "is_sensitive": 0.5}
+_WEIGHTS |= {"severity": 0.4, "harassment": 0.5, "harm_kind": 1.0, "needs_tools": 0.5, "is_sensitive": 0.5}
 _TOKEN_WEIGHT = 3
 
 
