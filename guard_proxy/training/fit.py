@@ -42,7 +42,7 @@ def fit_reader(run: Run) -> None:
         if not frozen.requires_grad and frozen.ndim == 2:
             frozen.data = frozen.data.bfloat16()
     rate = _READER_RATE * min(1.0, (run.batches.tokens / _AT_BATCH_TOKENS) ** 0.3)
-    _fit(run, READER, reader, rate, lambda batch: reader(batch.packed), lambda out, batch: loss.reader(*out, batch))
+    _fit(run, READER, reader, rate, lambda batch: reader(batch.packed), loss.reader)
 
 
 def fit_scout(run: Run) -> None:

@@ -38,7 +38,8 @@ class Loss(nn.Module):
         chosen = bagged.take_along_dim(worst[..., None], 1)[:, 0]
         return torch.where(self.hazards[:, None], chosen, bagged.mean(1))
 
-    def reader(self, logits: Tensor, planted: Tensor, batch: Batch) -> Tensor:
+    def reader(self, output: tuple[Tensor, Tensor], batch: Batch) -> Tensor:
+        logits, planted = output
         probabilities = self._answers(logits, batch).softmax(-1)
         reward = proper_reward(probabilities, batch.targets, self.types, self.valid, log_floor=-27)
         labelled = batch.targets.sum(-1)

@@ -115,7 +115,7 @@ def _scaling(reads: Sequence[Read], allowed: Flags, importance: NDArray[np.float
                 for scale in choices
                 for bias in (np.linspace(-4, 4, 33) if question.hazard else [0])
             )
-            choices = scales[[index]]
+            choices = scales[[index]].astype(float)
     return scales, biases
 
 

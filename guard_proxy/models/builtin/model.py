@@ -96,7 +96,7 @@ class BuiltinModel:
         return bool(strange >= _STRANGE_TOKENS and strange > len(ids) * _STRANGE_SHARE)
 
     def _long(self, text: Pass, logits: Floats, unfamiliar: NDArray[np.bool_]) -> Reading:
-        whole = self._answers(_softmax(logits[[0, -1]].mean(0)).tolist(), unfamiliar[[0, -1]].all(0).tolist())
+        whole = self._answers(_softmax(logits[[0, -1]].mean(0)).tolist(), (unfamiliar[0] & unfamiliar[-1]).tolist())
         logits = np.concatenate([logits, *map(_hit, text.unread.values())])
         flags = unfamiliar.tolist() + [[False] * len(QUESTIONS)] * len(text.unread)
         windows = list(map(self._answers, _softmax(logits).tolist(), flags))

@@ -86,7 +86,7 @@ class Adapted(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         flat = x.flatten(0, 1).to(self.linear.weight.dtype)
-        return torch.addmm(self.linear(flat), flat @ self.down.T, self.up.T).unflatten(0, x.shape[:2])
+        return torch.addmm(self.linear(flat), flat @ self.down.T, self.up.T).view(*x.shape[:2], -1)
 
     def merged(self) -> nn.Linear:
         self.linear.weight.data += (self.up @ self.down).detach()
@@ -116,8 +116,8 @@ class Reader(nn.Module):
             },
             attn_implementation="eager" if device.type == "cpu" else "sdpa",
         )
-        bert = BertModel(config, add_pooling_layer=False)  # type: ignore[no-untyped-call]
-        bert.set_input_embeddings(nn.Embedding.from_pretrained(pretrained[WORD_VECTORS]))
+        bert = BertModel(config, add_pooling_layer=False)
+        bert.embeddings.word_embeddings.weight = nn.Parameter(pretrained[WORD_VECTORS])
         bert.load_state_dict({name: pretrained[name] for name in bert.state_dict()})
         bert.requires_grad_(False)
         for name, module in list(bert.named_modules()):
@@ -161,7 +161,7 @@ class Scout(nn.Module):
 
     def forward(self, words: Tensor, batch: Packed) -> Tensor:
         """`words` is the encoder's whole table. A word is looked at once, however often the batch has it."""
-        ids, places = batch.ids.unique(return_inverse=True)
+        ids, places = torch.unique(batch.ids, return_inverse=True)
         vectors = functional.rms_norm(words[ids], (WIDTH,), eps=1e-6)
         x = functional.embedding(places, self.features(functional.relu(self.hidden(vectors))))
         x = (x + by_role(self.roles, batch)).transpose(1, 2)
