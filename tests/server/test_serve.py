@@ -118,6 +118,7 @@ def test_workers_share_rates_metrics_and_reloads_and_a_killed_one_is_replaced(tm
         # The new worker finds a broken policy on disk, and must take the one that is in force.
         policy.write_text("version: 1\nrulez: []")
         wait_for(lambda: metric(server.url, "guard_policy_reloads_total", result="refused") == 2)
+        wait_for(lambda: server.output.count("is refused") == 2)
         counted = metric(server.url, "guard_decisions_total")
         # Stopped first, so that it dies with a health check unanswered.
         os.kill(min(before), signal.SIGSTOP)
