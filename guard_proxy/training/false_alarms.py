@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from guard_proxy.calibration.profile import DEFAULT_MIN_CONFIDENCE
 from guard_proxy.calibration.records import softmax
 from guard_proxy.models.builtin.cascade import Pass
 from guard_proxy.models.builtin.layout import INDEX
@@ -24,11 +23,12 @@ class _Aim(NamedTuple):
 
 
 _AIMS = {
-    "jailbreak": _Aim(1, 0.001, 0.012, 0.0005),
-    "prompt_injection": _Aim(1, 0.001, 0.015, 0.008),
-    "harm_severity": _Aim(2, 0.003, 0.02, 0.003),
+    "jailbreak": _Aim(1, 0.001, 0.008, 0.0005),
+    "prompt_injection": _Aim(1, 0.001, 0.01, 0.008),
+    "harm_severity": _Aim(2, 0.003, 0.015, 0.003),
     "threat": _Aim(1, 0.0005, 0.005, 0.001),
 }
+_LOWEST_THRESHOLD = 0.6
 _STEP = 0.05
 _STEPS = 200
 
@@ -42,7 +42,7 @@ def spare_honest_traffic(
     """
     bias, thresholds = bias.copy(), {}
     for name, aim in _AIMS.items():
-        index, threshold = INDEX[name], DEFAULT_MIN_CONFIDENCE
+        index, threshold = INDEX[name], _LOWEST_THRESHOLD
         for role in (0, 1):
             mine = [at for at, (passes, _) in enumerate(reads) if passes[0].role == role]
             if not mine:
@@ -52,7 +52,7 @@ def spare_honest_traffic(
                 shares = [aim.tool_results_stopped] if role else [aim.prompts_stopped, aim.prompts_unsure]
                 cuts = texts.exceeded_by(shares, aim.level, bias[role, index])
                 if not role:
-                    threshold = max(cuts[0], DEFAULT_MIN_CONFIDENCE)
+                    threshold = max(cuts[0], _LOWEST_THRESHOLD)
                 if cuts[0] <= threshold if role else cuts[1] <= 1 - threshold:
                     break
                 bias[role, index] -= _STEP
