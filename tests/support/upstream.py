@@ -100,7 +100,12 @@ class _Handler(BaseHTTPRequestHandler):
         received = Received(self.path, {name.lower(): value for name, value in self.headers.items()}, body)
         answer = self.server.answer(received)
         if isinstance(answer, Raw):
-            self._write(answer)
+            try:
+                self._write(answer)
+            except ConnectionError:
+                # The other side may leave before the last chunk is written.
+                received.hung_up.set()
+                raise
         if isinstance(answer, Hang) or answer.end == "hang":
             with contextlib.suppress(ConnectionError):
                 self.connection.recv(1)
