@@ -4,6 +4,7 @@ import os
 import re
 import sqlite3
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -122,11 +123,25 @@ class Sqlite(Database):
             self._inode = path.stat().st_ino
             self._connection = sqlite3.connect(path, _TIMEOUT, isolation_level=None, check_same_thread=False)
         try:
-            for setting in ("journal_mode=WAL", "synchronous=NORMAL", "secure_delete=ON", "journal_size_limit=8000000"):
+            with self._reporting():
+                self._enter_wal()
+            for setting in ("synchronous=NORMAL", "secure_delete=ON", "journal_size_limit=8000000"):
                 self.rows(f"PRAGMA {setting}")
         except LogUnavailable:
             self.close()
             raise
+
+    def _enter_wal(self) -> None:
+        """When two connections switch a new file at once, SQLite refuses one at once, whatever its timeout."""
+        deadline = time.monotonic() + _TIMEOUT
+        while True:
+            try:
+                self._connection.execute("PRAGMA journal_mode=WAL").fetchall()
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
 
     def has_table(self, name: str) -> bool:
         return bool(self.value("SELECT 1 FROM sqlite_master WHERE name = ?", [name]))

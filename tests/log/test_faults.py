@@ -2,8 +2,10 @@
 
 import resource
 import shutil
+import sqlite3
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -178,3 +180,13 @@ def test_a_bad_url_is_not_quoted():
     with pytest.raises(LogUnavailable, match="not a valid") as error:
         open_log(LogConfig(url="postgresql://guard:secret%zz@127.0.0.1/db"))
     assert "secret" not in str(error.value)
+
+
+def test_a_new_log_opens_while_another_connection_is_setting_it_up(tmp_path):
+    other = sqlite3.connect(tmp_path / "log.db", isolation_level=None, check_same_thread=False)
+    other.execute("BEGIN IMMEDIATE")
+    leaving = threading.Timer(0.3, other.close)
+    leaving.start()
+    with open_log(LogConfig(path=tmp_path / "log.db")) as database:
+        assert database.value("PRAGMA journal_mode") == "wal"
+    leaving.join()
