@@ -15,7 +15,8 @@ import pycrfsuite
 from guard_proxy.entities.features import Features, Sentence, tagged_spans
 from guard_proxy.entities.lists import TOKEN
 from guard_proxy.entities.marked import Example
-from guard_proxy.entities.scan import Finder, Hit, Scan, Span
+from guard_proxy.entities.scan import Finder, Hit, Scan
+from guard_proxy.text.segment import Span
 
 _TRAINING = {"c1": 0.02, "c2": 0.05, "max_iterations": 80, "feature.possible_transitions": True}
 _USUAL_TOKENS, _MOST_TOKENS = 40, 120

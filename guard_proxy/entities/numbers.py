@@ -7,7 +7,8 @@ from guard_proxy.entities.banking import CARD_SHAPE, card_confidence
 from guard_proxy.entities.cues import cue_for
 from guard_proxy.entities.national_ids import NUMERIC_SHAPE, scheme_by_mention, scheme_by_shape
 from guard_proxy.entities.phones import EXTENSION, NORTH_AMERICAN_SHAPE, phone_confidence
-from guard_proxy.entities.scan import Hit, Scan, Span, spotter
+from guard_proxy.entities.scan import Hit, Scan, spotter
+from guard_proxy.text.segment import Span
 
 _LONGEST = 38
 

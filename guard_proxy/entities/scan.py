@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 import re2
 
 from guard_proxy.entities.tables import Tables
+from guard_proxy.text.segment import Span
 
-Span = tuple[int, int]
 Hit = tuple[str, int, int, float, str]
 """Kind, start, end, confidence and finder."""
 

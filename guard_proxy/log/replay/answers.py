@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from guard_proxy.calibration.metrics import Floats
 from guard_proxy.calibration.profile import Calibration
 from guard_proxy.log.setup import Setup, scaling_of
 from guard_proxy.policy.expression import HasResponse, Is
 from guard_proxy.policy.thresholds import Thresholds
 from guard_proxy.questions.types import Question
 
-Floats = NDArray[np.float64]
 _NOT_ANSWERED = 3
 
 

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 import orjson
 
+from guard_proxy.calibration.metrics import Floats
 from guard_proxy.entities.finding import Finding
 from guard_proxy.guard import Guard
 from guard_proxy.log.entry import Detail, LoggedPart
-from guard_proxy.log.replay.answers import Floats, outcomes, restated
+from guard_proxy.log.replay.answers import outcomes, restated
 from guard_proxy.log.replay.worlds import Result, Unsearched, judge, question_of, tests_on, with_check
 from guard_proxy.log.setup import Setup, check_name, checks_of, own_calibration
 from guard_proxy.models import conversation

@@ -11,9 +11,8 @@ from guard_proxy.models.builtin.layout import SCOUTED, by_question, role_index
 from guard_proxy.models.builtin.lexicon import Lexicon
 from guard_proxy.models.builtin.tokens import Ids, Tokenizer, Tokens, framed, windows
 from guard_proxy.models.builtin.weights import Floats
-from guard_proxy.text.segment import Segment
+from guard_proxy.text.segment import Segment, Span
 
-Span = tuple[int, int]
 Reader = Callable[[Sequence[Ids], Sequence[int]], Floats]
 Scout = Callable[[Ids, int, Sequence[Span]], Floats]
 

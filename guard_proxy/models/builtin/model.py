@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from guard_proxy.calibration.profile import Calibration
+from guard_proxy.calibration.records import softmax
 from guard_proxy.errors import ModelUnavailable
 from guard_proxy.models.builtin.cascade import SAMPLED, Cascade, Pass, Reader
 from guard_proxy.models.builtin.cpu import CpuReader, CpuScout
@@ -80,7 +81,7 @@ class BuiltinModel:
                 unfamiliar[row] = ~stands
                 logits[row, ~stands] /= _STRANGE_TEMPERATURE
 
-        probabilities, flags = _softmax(logits).tolist(), unfamiliar.tolist()
+        probabilities, flags = softmax(logits.astype(float)).tolist(), unfamiliar.tolist()
         readings, start = [], 0
         for each in passes:
             end = start + len(each.spans)
@@ -96,10 +97,12 @@ class BuiltinModel:
         return bool(strange >= _STRANGE_TOKENS and strange > len(ids) * _STRANGE_SHARE)
 
     def _long(self, text: Pass, logits: Floats, unfamiliar: NDArray[np.bool_]) -> Reading:
-        whole = self._answers(_softmax(logits[[0, -1]].mean(0)).tolist(), (unfamiliar[0] & unfamiliar[-1]).tolist())
+        whole = self._answers(
+            softmax(logits[[0, -1]].mean(0).astype(float)).tolist(), (unfamiliar[0] & unfamiliar[-1]).tolist()
+        )
         logits = np.concatenate([logits, *map(_hit, text.unread.values())])
         flags = unfamiliar.tolist() + [[False] * len(QUESTIONS)] * len(text.unread)
-        windows = list(map(self._answers, _softmax(logits).tolist(), flags))
+        windows = list(map(self._answers, softmax(logits.astype(float)).tolist(), flags))
         whole |= {name: worst([each[name] for each in windows]) for name in _HAZARDS}
         # The kind says why a text is stopped. Distress in one passage must not excuse harm in another.
         gravest = max(windows, key=_gravity)
@@ -119,12 +122,6 @@ def _gravity(answers: dict[str, Answer]) -> float:
     """How surely a window is a threat, or a seriously harmful request, against others."""
     grave = max(answers["threat"].probabilities[1], sum(answers["harm_severity"].probabilities[2:]))
     return grave * (answers["harm_kind"].best != "self_harm")
-
-
-def _softmax(logits: Floats) -> np.ndarray:
-    weights = np.exp(logits - logits.max(-1, keepdims=True), dtype=np.float64)
-    probabilities: np.ndarray = weights / weights.sum(-1, keepdims=True)
-    return probabilities
 
 
 def _hit(suspected: np.ndarray) -> Floats:
